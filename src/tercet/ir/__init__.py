@@ -1,0 +1,1 @@
+"""Types, placements, graphs, source locations and errors: what every other layer speaks."""

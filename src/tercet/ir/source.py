@@ -1,0 +1,36 @@
+"""Where in the user's program a value was made."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sys
+from types import FrameType
+from typing import NamedTuple
+
+_LIBRARIES = ("tercet.", "numpy.", "contextlib.")
+
+
+class Source(NamedTuple):
+    file: str
+    line: int
+
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.file, self.line).strip()
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.file)}:{self.line}"
+
+
+NOWHERE = Source("", 0)
+
+
+def user_line() -> Source:
+    """The innermost line on the stack that is neither Tercet's nor NumPy's."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if not f"{frame.f_globals.get('__name__')}.".startswith(_LIBRARIES):
+            return Source(frame.f_code.co_filename, frame.f_lineno)
+        frame = frame.f_back
+    return NOWHERE
