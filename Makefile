@@ -1,0 +1,38 @@
+# Every target installs what it needs into .venv. Choose the interpreter with PYTHON=.
+PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11 python; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
+	&& echo $$python && break; done)
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+EXAMPLE := examples/breast_cancer
+JOB := $(EXAMPLE)/job.py:train a=$(EXAMPLE)/clinic.csv b=$(EXAMPLE)/lab.csv y=$(EXAMPLE)/labels.csv
+
+.PHONY: demo test lint benchmark
+
+demo: .venv/installed
+	$(BIN)/tercet explain $(JOB)
+	$(BIN)/tercet run $(JOB) --out build/demo
+
+test: .venv/installed-dev
+	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: .venv/installed
+	$(BIN)/python benchmarks/run.py $(ARGS)
+
+# pip is the last thing that venv writes, so an interrupted set-up starts again.
+$(BIN)/pip:
+	$(or $(PYTHON),$(error Tercet needs Python 3.11 or later; name it with PYTHON=)) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(INSTALL) .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	$(INSTALL) '.[dev]'
+	@touch .venv/installed $@
