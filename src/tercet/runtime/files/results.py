@@ -1,0 +1,121 @@
+"""Write a run's results into a folder: all of them, or none."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tercet.ir.errors import InputError
+
+# File systems allow 255 bytes, and a character takes up to four.
+_LONGEST_NAME = 60
+
+
+def check_folder(folder: Path) -> None:
+    """Fail now, not after a long run, if the results could not be written."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
+    if not nearest.is_dir():
+        raise InputError(f"cannot write results to {folder}: {nearest} is not a folder")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise InputError(f"cannot write results to {folder}: no permission to write in {nearest}")
+
+
+def write_results(results: Any, folder: Path, keep: Iterable[Path] = ()) -> list[Path]:
+    """Write one file per array and return their paths. No file in `keep` is ever replaced.
+
+    A lone array is `result.csv`, a tuple or list gives `result_0.csv` and so on, and a dict its
+    keys; deeper levels are joined by `_`. Above rank 2 the file is `.npy`. None is left out.
+    """
+    arrays = _name_files(results)
+    targets = [folder / name for name in arrays]
+    try:
+        _check_targets(targets, list(keep))
+        folder.mkdir(parents=True, exist_ok=True)
+        # Inside the folder, since a rename is atomic only within one file system.
+        with tempfile.TemporaryDirectory(prefix=".tercet-", dir=folder) as staging:
+            for name, array in arrays.items():
+                _write_array(array, Path(staging, name))
+            _move_all(Path(staging), targets)
+    except OSError as error:
+        raise InputError(f"cannot write results to {folder}: {error.strerror or error}") from None
+    return targets
+
+
+def _leaves(results: Any, keys: tuple[str, ...]) -> Iterator[tuple[str, NDArray[Any]]]:
+    if isinstance(results, tuple) and hasattr(results, "_asdict"):
+        results = results._asdict()
+    if isinstance(results, Mapping):
+        for key, value in results.items():
+            yield from _leaves(value, (*keys, str(key)))
+    elif isinstance(results, tuple | list):
+        for index, value in enumerate(results):
+            yield from _leaves(value, (*(keys or ("result",)), str(index)))
+    elif results is not None:
+        yield "_".join(keys), np.asarray(results)
+
+
+def _name_files(results: Any) -> dict[str, NDArray[Any]]:
+    arrays: dict[str, NDArray[Any]] = {}
+    taken: set[str] = set()  # case-folded, as macOS compares names
+    for key, array in _leaves(results, ()):
+        stem = re.sub(r"[^\w-]+", "_", key).strip("_-")[:_LONGEST_NAME] or "result"
+        if array.dtype.hasobject:
+            raise InputError(f"the result {stem!r} is not an array of numbers; nothing was written")
+        is_table = array.ndim <= 2 and 0 not in array.shape[1:] and array.dtype.kind in "biufU"
+        suffix = ".csv" if is_table else ".npy"
+        name, copy = stem + suffix, 1
+        while name.casefold() in taken:
+            copy += 1
+            name = f"{stem}-{copy}{suffix}"
+        taken.add(name.casefold())
+        arrays[name] = array
+    return arrays
+
+
+def _check_targets(targets: list[Path], keep: list[Path]) -> None:
+    for target in targets:
+        if target.is_dir():
+            raise InputError(f"cannot write {target}: a folder has that name")
+        if target.exists() and any(path.exists() and target.samefile(path) for path in keep):
+            raise InputError(f"a result would replace the input {target}; choose another folder")
+
+
+def _write_array(array: NDArray[Any], path: Path) -> None:
+    with path.open("wb") as stream:
+        if path.suffix == ".npy":
+            np.save(stream, array, allow_pickle=False)
+        else:
+            import polars as pl  # slow to import, and not every job needs it
+
+            if array.dtype.kind == "f":
+                # The shortest text for a float32 would read back as a different float64.
+                array = array.astype(np.float64)
+            if array.ndim == 2:
+                columns = {f"column_{index}": column for index, column in enumerate(array.T)}
+            else:
+                columns = {"value": array.reshape(-1)}
+            pl.DataFrame(columns).write_csv(stream)
+        stream.flush()
+        os.fsync(stream.fileno())
+
+
+def _move_all(staging: Path, targets: list[Path]) -> None:
+    """If a move fails, put back what was there, so that two runs' results never mix."""
+    earlier = staging / "earlier"
+    earlier.mkdir()
+    with ExitStack() as undo:
+        for target in targets:
+            if os.path.lexists(target):
+                os.replace(target, earlier / target.name)
+                undo.callback(os.replace, earlier / target.name, target)
+            os.replace(staging / target.name, target)
+            undo.callback(target.unlink)
+        undo.pop_all()
