@@ -1,0 +1,93 @@
+"""Turn NAME=VALUE words into a computation's arguments."""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+from collections.abc import Container
+from inspect import Parameter, Signature
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import typer
+
+from tercet.ir.errors import InputError
+from tercet.runtime.files import read_input
+
+Assignments = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="NAME=VALUE",
+        help="An input is a file: CSV with a header row (up to 128 MiB) or .npy (up to 4 GiB). "
+        "A public argument is such a file, a word, or a literal such as 50, 0.1, true or [1,2].",
+        show_default=False,
+    ),
+]
+
+_WORDS = {"true": True, "false": False, "inf": float("inf"), "-inf": float("-inf")}
+_FILE = re.compile(r".*\.(csv|tsv|txt|npy)|[^'\"]*/[^'\"]*", re.IGNORECASE)
+
+
+class Arguments(NamedTuple):
+    values: dict[str, Any]  # in the signature's order, with the defaults
+    files: list[Path]
+
+
+def parse_arguments(words: list[str], signature: Signature, inputs: Container[str]) -> Arguments:
+    parameters = {
+        name: parameter
+        for name, parameter in signature.parameters.items()
+        if parameter.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+    }
+    given = _split(words, parameters)
+    missing = [
+        f"{name}={'FILE' if name in inputs else 'VALUE'}"
+        for name, parameter in parameters.items()
+        if name not in given and parameter.default is Parameter.empty
+    ]
+    if missing:
+        raise InputError(f"missing arguments: {' '.join(missing)}")
+    arguments = Arguments({}, [])
+    for name, parameter in parameters.items():
+        if name not in given:
+            arguments.values[name] = parameter.default
+        elif name in inputs or _FILE.fullmatch(given[name]):
+            # Not every shell expands a tilde after `=`.
+            arguments.files.append(Path(os.path.expanduser(given[name])))
+            arguments.values[name] = read_input(arguments.files[-1])
+        else:
+            arguments.values[name] = _literal(name, given[name])
+    return arguments
+
+
+def _split(words: list[str], parameters: dict[str, Parameter]) -> dict[str, str]:
+    given: dict[str, str] = {}
+    known = f"The computation takes: {', '.join(parameters) or 'no arguments'}"
+    for word in words:
+        name, _, value = word.partition("=")
+        if not name or not value:
+            raise InputError(f"{word!r} is not of the form NAME=VALUE. {known}")
+        if name not in parameters:
+            raise InputError(f"unknown argument {name!r}. {known}")
+        if name in given:
+            raise InputError(f"the argument {name!r} is given twice")
+        given[name] = value
+    return given
+
+
+def _literal(name: str, text: str) -> Any:
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    if text != "None" and re.fullmatch(r"[^\W\d][\w-]*", text):
+        return text
+    # Python would read the decimal comma in 0,5 as a tuple.
+    if "," not in text or text[0] in "[({'\"":
+        try:
+            return ast.literal_eval(text)
+        except (SyntaxError, ValueError, TypeError):
+            pass
+    raise InputError(
+        f"cannot read {name}={text}: write a number such as 50 or 0.5, a list such as [1,2], "
+        "a word, text in quotes, or the name of a .csv or .npy file"
+    )

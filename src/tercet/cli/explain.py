@@ -1,0 +1,19 @@
+"""`tercet explain`."""
+
+from inspect import BoundArguments
+
+import typer
+
+from tercet.cli.arguments import Assignments, parse_arguments
+from tercet.cli.job import JobReference, load_job
+from tercet.cli.mistakes import reported
+
+
+def explain(job: JobReference, assignments: Assignments = None) -> None:
+    """Show who learns what, and rounds and bytes per line."""
+    with reported(job):
+        computation = load_job(job)
+        arguments = parse_arguments(assignments or [], computation.signature, computation.inputs)
+        bound = BoundArguments(computation.signature, arguments.values)
+        explanation = computation.explain(*bound.args, **bound.kwargs)
+    typer.echo(str(explanation))
