@@ -1,0 +1,70 @@
+"""From LLVM text to an address that can be called, through the kernel cache."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from tercet.expr import cache
+from tercet.expr.processor import Processor
+
+_lock = threading.Lock()
+_addresses: dict[Hashable, int] = {}
+
+
+def address_of(render: Callable[..., str], processor: Processor, *structure: Hashable) -> int:
+    """The routine that `render(processor, *structure)` writes. It stays loaded for good."""
+    key = (render, processor, structure)
+    if (address := _addresses.get(key)) is None:
+        with _lock:
+            address = _addresses[key] = _load(render(processor, *structure), processor)
+    return address
+
+
+def machine_code(text: str, processor: Processor) -> bytes:
+    """An object file. The text is vectorised already, so no middle-end pass is run."""
+    module = _llvm().parse_assembly(text)
+    module.triple = processor.triple
+    module.verify()
+    return bytes(_machine(processor).emit_object(module))
+
+
+def _load(text: str, processor: Processor) -> int:
+    llvm = _llvm()
+    target = (processor.triple, processor.name, sorted(processor.features), llvm.llvm_version_info)
+    name = "k" + hashlib.sha256(f"{target}{text}".encode()).hexdigest()
+    engine = _engine(processor.triple)
+    if address := engine.get_function_address(name):
+        return int(address)
+    if (code := cache.read(name)) is None:
+        code = machine_code(text.replace("@routine(", f"@{name}("), processor)
+        cache.write(name, code)
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    return int(engine.get_function_address(name))
+
+
+@functools.cache
+def _llvm() -> Any:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm
+
+
+@functools.cache
+def _machine(processor: Processor) -> Any:
+    features = ",".join(f"+{name}" for name in sorted(processor.features))
+    target = _llvm().Target.from_triple(processor.triple)
+    return target.create_target_machine(processor.name, features, opt=1, jit=True)
+
+
+@functools.cache
+def _engine(triple: str) -> Any:
+    llvm = _llvm()
+    machine = llvm.Target.from_triple(triple).create_target_machine(jit=True)
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)

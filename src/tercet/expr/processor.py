@@ -1,0 +1,66 @@
+"""The processor that code is generated for."""
+
+from __future__ import annotations
+
+import functools
+import os
+from dataclasses import dataclass
+
+from tercet.ir.errors import InputError
+
+
+@dataclass(frozen=True)
+class Processor:
+    triple: str
+    name: str
+    features: frozenset[str]
+
+    @property
+    def aes(self) -> str:
+        """Which instructions compute the random streams. The streams are the same on all."""
+        if "aes" not in self.features:
+            return "openssl"
+        if not self.triple.startswith("x86"):
+            return "arm"
+        if {"vaes", "avx2"} <= self.features:
+            return "vaes512" if "avx512f" in self.features else "vaes256"
+        return "aesni"
+
+    @property
+    def vector_registers(self) -> int:
+        """How many vectors of eight 64-bit lanes the register file holds."""
+        return 32 if "avx512f" in self.features else 8
+
+    def without(self, *prefixes: str) -> Processor:
+        """This processor with the features that start with any of the prefixes switched off."""
+        kept = frozenset(name for name in self.features if not name.startswith(prefixes))
+        if kept == self.features:
+            return self
+        if not self.triple.startswith("x86"):
+            return Processor(self.triple, "generic", kept & {"aes", "neon"})
+        # LLVM switches on whatever a feature implies, so only features that imply none of the
+        # missing ones may stay.
+        ladder = ["sse4.2", "avx", "avx2", "avx512f", "avx512dq", "avx512bw", "avx512vl"]
+        steps = next((k for k, name in enumerate(ladder) if name not in kept), len(ladder))
+        extras = {"aes"} | ({"fma", "f16c", "bmi2"} if steps > 2 else set())
+        extras |= {"vaes"} if steps > 2 and "aes" in kept else set()
+        extras |= {"avx512ifma", "avx512vbmi"} if steps == len(ladder) else set()
+        return Processor(self.triple, "x86-64", frozenset(ladder[:steps]) | (extras & kept))
+
+
+@functools.cache
+def _detected() -> Processor:
+    import llvmlite.binding as llvm
+
+    triple = llvm.get_process_triple()
+    if not triple.startswith(("x86_64", "aarch64", "arm64")):
+        raise InputError(f"Tercet runs on x86-64 and AArch64, not on {triple}")
+    features = frozenset(name for name, on in llvm.get_host_cpu_features().items() if on)
+    if triple.startswith("arm64-apple"):
+        features |= {"aes"}  # Every Apple processor has it, and LLVM lists no features there.
+    return Processor(triple, llvm.get_host_cpu_name(), features)
+
+
+def this_processor() -> Processor:
+    """The host, less the features named in TERCET_WITHOUT, such as "avx512,vaes"."""
+    return _detected().without(*filter(None, os.environ.get("TERCET_WITHOUT", "").split(",")))

@@ -1,0 +1,54 @@
+"""Strided views: one description for slicing, transposing, flipping and broadcasting."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from tercet.ir.types import Array, Shape
+
+
+def dense_strides(shape: Shape) -> Shape:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+class View(NamedTuple):
+    """Element i of the view is flat element offset + i . strides of its base."""
+
+    shape: Shape
+    strides: Shape
+    offset: int = 0
+
+    @staticmethod
+    def of(shape: Shape, rearrange: Callable[[Array], Array] = lambda x: x) -> View:
+        """Let NumPy work out a view. The stand-in array has no memory and is never read."""
+        base = as_strided(np.zeros(1, np.uint8), shape, dense_strides(shape), writeable=False)
+        view = rearrange(base)
+        offset = view.__array_interface__["data"][0] - base.__array_interface__["data"][0]
+        return View(view.shape, view.strides, offset if view.size else 0)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_dense(self) -> bool:
+        axes = zip(self.shape, self.strides, dense_strides(self.shape), strict=True)
+        return all(length == 1 or stride == dense for length, stride, dense in axes)
+
+    @property
+    def reach(self) -> tuple[int, int]:
+        """The first and last element of the base that the view can touch."""
+        spans = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
+        return (
+            self.offset + sum(span for span in spans if span < 0),
+            self.offset + sum(span for span in spans if span > 0),
+        )
+
+    def positions(self) -> Array:
+        axes = zip(np.indices(self.shape, sparse=True), self.strides, strict=True)
+        return np.broadcast_to(self.offset + sum(i * stride for i, stride in axes), self.shape)

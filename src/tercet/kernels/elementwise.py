@@ -1,0 +1,97 @@
+"""A fused loop as a kernel."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tercet.expr import aes, jit, llvm, reference
+from tercet.expr.loop import Code, Operand, Step, blocks_used
+from tercet.expr.processor import Processor
+from tercet.expr.routine import LANES
+from tercet.ir.types import UINT64, Array
+from tercet.kernels.base import Extent, Kernel, Native, PythonKernel
+
+
+@dataclass(frozen=True)
+class Elementwise(Kernel):
+    code: Code
+    arguments: tuple[int, ...]
+    count: int
+
+    @property
+    def extents(self) -> Sequence[Extent]:
+        return _extents(self.code, self.count)
+
+    @property
+    def counters(self) -> list[tuple[int, int, int]]:
+        """The counter's slot and the blocks after it, for each stream and then each digest."""
+        return [
+            (slot, start := self.arguments[offset], start + blocks_used(self.count, is_digest))
+            for slot, offset, is_digest in self.code.counters
+        ]
+
+    def reference(self, operands: Sequence[Array]) -> None:
+        reference.run(self.code, self.arguments, self.count, operands)
+
+    def tuned(self, processor: Processor) -> Native | PythonKernel:
+        if self.code.uses_aes and processor.aes == "openssl":
+            return _AroundOpenSSL(self, processor)
+        weight = len(self.code.steps) + 10 * len(self.code.counters)
+        return Native(
+            jit.address_of(llvm.render_loop, processor, self.code),
+            (self.count, *self.arguments),
+            -(-self.count // LANES),
+            self.count * (0.2 + weight / 60),
+        )
+
+
+@functools.lru_cache(maxsize=1024)
+def _extents(code: Code, count: int) -> Sequence[Extent]:
+    written = {slot for _, slot, _, _ in code.sinks}
+    return [
+        Extent(operand.size(count) // operand.itemsize, operand.itemsize, slot in written)
+        for slot, operand in enumerate(code.operands)
+    ]
+
+
+class _AroundOpenSSL:
+    """For a processor without AES: streams become inputs, and digested words become outputs."""
+
+    def __init__(self, kernel: Elementwise, processor: Processor) -> None:
+        self.kernel, code = kernel, kernel.code
+        self.streams = [step for step in code.steps if step.op == "stream"]
+        self.digests = [sink for sink in code.sinks if sink[0] == "digest"]
+        extra = range(len(code.operands), len(code.operands) + len(self.streams + self.digests))
+        slots = iter(extra)
+        steps = tuple(
+            Step("load", (), UINT64, (next(slots), 0)) if step.op == "stream" else step
+            for step in code.steps
+        )
+        sinks = tuple(
+            ("store", next(slots), sink[2][1:], -1) if sink[0] == "digest" else sink
+            for sink in code.sinks
+        )
+        operands = (*code.operands, *(Operand("dense", 8) for _ in extra))
+        address = jit.address_of(llvm.render_loop, processor, Code(operands, steps, sinks))
+        self.routine = ctypes.CFUNCTYPE(None, *[ctypes.c_uint64] * 3)(address)
+
+    def __call__(self, operands: Sequence[Array]) -> None:
+        count, padded = self.kernel.count, self.kernel.count + LANES
+
+        def key(slot: int) -> bytes:
+            return operands[slot][: aes.KEY_BYTES].tobytes()
+
+        starts = (int(operands[at].view(UINT64)[0]) + start for at, start, _ in self.kernel.counters)
+        streams = [aes.reference_stream(key(s.value), next(starts), padded) for s in self.streams]
+        digested = [np.empty(padded, UINT64) for _ in self.digests]
+        addresses = [array.ctypes.data for array in (*operands, *streams, *digested)]
+        words = np.array([*addresses, count, *self.kernel.arguments], UINT64)
+        self.routine(words.ctypes.data, 0, -(-count // LANES))
+        for (_, slot, _, key_slot), values in zip(self.digests, digested, strict=True):
+            total = aes.reference_digest(key(key_slot), next(starts), values[:count])
+            operands[slot].view(UINT64)[:] ^= total

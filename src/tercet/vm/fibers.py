@@ -1,0 +1,52 @@
+"""Run every party's fiber in one process, each in its own memory, with messages copied across."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from tercet.kernels.copy import transfer
+from tercet.vm.machine import Round
+from tercet.vm.threads import Batch
+
+Progress = Callable[[int, int], None]  # Gets the rounds done and the rounds in all.
+
+
+class Switchboard:
+    """Delivers rounds among the same machines, run after run."""
+
+    def __init__(self) -> None:
+        self._deliveries: dict[Round, Batch] = {}
+
+    def run(
+        self,
+        fibers: Mapping[str, Iterator[Round]],
+        listen: Callable[[Mapping[str, Round]], None] | None = None,
+    ) -> Iterator[None]:
+        """Step the fibers together, pausing after each round."""
+        for rounds in zip(*fibers.values(), strict=True):
+            if (delivery := self._deliveries.get(rounds[0])) is None:
+                delivery = _delivery(dict(zip(fibers, rounds, strict=True)))
+                self._deliveries[rounds[0]] = delivery
+            delivery.run()
+            if listen:
+                listen(dict(zip(fibers, rounds, strict=True)))
+            yield
+
+
+def _delivery(rounds: Mapping[str, Round]) -> Batch:
+    calls = []
+    for receiver, own in rounds.items():
+        for sender, frame in own.receives.items():
+            for sent, received in zip(rounds[sender].sends[receiver], frame, strict=True):
+                calls.append((transfer(sent.size), [sent.ctypes.data, received.ctypes.data]))
+    return Batch(calls)
+
+
+def drive(rounds: Iterable[object], total: int, progress: Progress | None) -> None:
+    """Run to the end, and report a few times a second."""
+    due = 0.0
+    for done, _ in enumerate(rounds, start=1):
+        if progress and (done == total or time.monotonic() >= due):
+            progress(done, total)
+            due = time.monotonic() + 0.1

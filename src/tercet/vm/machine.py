@@ -1,0 +1,168 @@
+"""The interpreter: binds a verified program to memory and kernels once, and then only calls."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tercet.expr import aes, jit
+from tercet.expr.processor import Processor, this_processor
+from tercet.ir.disclosures import Check
+from tercet.ir.errors import RangeError
+from tercet.ir.types import Array
+from tercet.kernels.base import Native
+from tercet.vm import bytecode
+from tercet.vm.bytecode import Apply, Block, Buffer, Exchange, KeyName, Program, Require, Tensor
+from tercet.vm.threads import Batch
+from tercet.vm.verifier import verify
+
+
+class GuardError(RangeError):
+    """The verdict on the guards was bad. It does not say which one failed."""
+
+
+@dataclass(eq=False, slots=True)
+class Round:
+    """What a fiber yields: it goes on when these bytes have been sent and those received."""
+
+    sends: dict[str, list[Array]]
+    receives: dict[str, list[Array]]
+
+
+@dataclass(slots=True)
+class _Passes:
+    block: Block
+    steps: list[_Step]
+    index: memoryview
+    counter: memoryview
+    count: int
+    offset: int
+
+
+_Step = Callable[[], Any] | Round | _Passes
+
+
+class Machine:
+    """One party's memory and bound program. It serves one run at a time."""
+
+    def __init__(
+        self, program: Program, processor: Processor | None = None, *, tuned: bool = True
+    ) -> None:
+        verify(program)
+        self.program, self._tuned = program, tuned
+        self._processor = processor or this_processor()
+        memory = np.zeros(program.memory + 64, np.uint8)
+        self._memory = memory[-memory.ctypes.data % 64 :]
+        self._start = self._memory.ctypes.data
+        for buffer, data in program.constants:
+            self.bytes_of(buffer)[:] = data.reshape(-1).view(np.uint8)
+        self._batches: list[Batch] = []
+        self._blocks: dict[Block, list[_Step]] = {}
+        self._keys = {name: self.bytes_of(buffer) for name, buffer in program.keys.items()}
+        self._zeroed = [self.bytes_of(buffer) for buffer in program.zeroed]
+        self._inputs = {name: self._array(tensor) for name, tensor in program.inputs.items()}
+        self._outputs = {key: self._array(tensor) for key, tensor in program.outputs.items()}
+        self._main = self._passes(program.main, 1, 0)
+        if program.keys and self._processor.aes != "openssl":
+            expand = Native(jit.address_of(aes.render_key_schedule, self._processor), (), 1, 0)
+            calls = [(expand, [self._address(buffer)]) for buffer in program.keys.values()]
+            self._main.steps.insert(0, self._batch(calls))
+
+    def fiber(self, inputs: Mapping[str, Array], keys: Mapping[KeyName, bytes]) -> Iterator[Round]:
+        """One run, which pauses at each round."""
+        for name, array in self._inputs.items():
+            np.copyto(array, inputs[name])
+        for data in self._zeroed:
+            data[:] = 0
+        try:
+            for key, data in self._keys.items():
+                data.data[: aes.KEY_BYTES] = keys[key]
+            yield from self._run(self._main, 0)
+        finally:
+            for data in self._keys.values():
+                data[:] = 0
+
+    def outputs(self) -> dict[int, Array]:
+        return {position: array.copy() for position, array in self._outputs.items()}
+
+    def bytes_of(self, buffer: Buffer) -> Array:
+        start = self._address(buffer) - self._start
+        return self._memory[start : start + buffer.size]
+
+    def _run(self, passes: _Passes, counter: int) -> Iterator[Round]:
+        for index in range(passes.count):
+            passes.index[0] = index
+            passes.counter[0] = first = counter + passes.offset + index * passes.block.span
+            for step in passes.steps:
+                if isinstance(step, Round):
+                    yield step
+                elif isinstance(step, _Passes):
+                    yield from self._run(step, first)
+                else:
+                    step()
+
+    def _passes(self, block: Block, count: int, offset: int) -> _Passes:
+        if block not in self._blocks:
+            steps: list[_Step] = []
+            bound = (self._bind(instruction) for instruction in block.instructions)
+            for is_native, group in itertools.groupby(bound, lambda step: isinstance(step, tuple)):
+                steps += [self._batch(list(group))] if is_native else group
+            self._blocks[block] = steps
+        index, counter = (self.bytes_of(x).data.cast("Q") for x in (block.index, block.counter))
+        return _Passes(block, self._blocks[block], index, counter, count, offset)
+
+    def _bind(self, step: bytecode.Instruction) -> Any:
+        """A step, or a native call that can join a batch."""
+        if isinstance(step, Apply):
+            form = step.kernel.tuned(self._processor) if self._tuned else step.kernel.reference
+            if isinstance(form, Native):
+                return form, [self._address(buffer) for buffer in step.operands]
+            return functools.partial(form, [self.bytes_of(buffer) for buffer in step.operands])
+        if isinstance(step, Exchange):
+            sends, receives = (
+                {peer: [self.bytes_of(x) for x in frame] for peer, frame in frames.items()}
+                for frames in step
+            )
+            return Round(sends, receives)
+        if isinstance(step, Require):
+            return functools.partial(_require, self.bytes_of(step.flags).data.cast("Q"), step.check)
+        return self._passes(*step)
+
+    def _batch(self, calls: list[tuple[Native, list[int]]]) -> Callable[[], Any]:
+        self._batches.append(Batch(calls))  # It owns the table that its `run` points into.
+        return self._batches[-1].run
+
+    def _address(self, buffer: Buffer) -> int:
+        return self._start + self.program.places[buffer.storage] + buffer.first * buffer.itemsize
+
+    def _array(self, tensor: Tensor) -> Array:
+        return self.bytes_of(tensor.buffer).view(tensor.dtype).reshape(tensor.shape)
+
+
+def _require(word: memoryview, check: Check | None) -> None:
+    flags = word[0]
+    if check is None:
+        if flags:
+            raise GuardError(
+                "a secret value left its range or its domain; explain() lists the guards, and "
+                "check() on sample data finds the line"
+            )
+    elif flags & bytecode.NOT_FINITE:
+        raise RangeError(
+            f"{check.subject} holds NaN or infinity, which cannot be shared; fill or drop such "
+            "values first, for example with np.nan_to_num",
+            check.source,
+        )
+    elif flags & bytecode.REFUSED:
+        raise check.failure()
+    elif flags & bytecode.SOME_GIVEN and not flags & bytecode.SOME_KEPT:
+        raise RangeError(
+            f"{check.subject} is so small that all of it would be shared as zero; rescale it, or "
+            "give the placement a tc.fixed(...) with more fractional bits",
+            check.source,
+        )

@@ -1,0 +1,98 @@
+"""The thread pool that all fibers share, and batches of kernel calls that run on it."""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import functools
+import os
+import queue
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tercet.expr import jit
+from tercet.expr.processor import Processor, this_processor
+from tercet.ir.errors import InputError
+from tercet.kernels.base import Native
+
+_WORTH_SHARING = 8_000  # Nanoseconds of work in one call.
+_CHUNKS_PER_THREAD = 8
+_PATIENCE = 10_000  # Polls, a few tenths of a millisecond, before a helper goes back to sleep.
+
+
+def thread_count() -> int:
+    """TERCET_THREADS, or else as many as there are cores to run on."""
+    if text := os.environ.get("TERCET_THREADS"):
+        if not text.isdecimal() or not 0 < int(text) <= 1024:
+            raise InputError(f"TERCET_THREADS is a number from 1 to 1024, not {text!r}")
+        return int(text)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _render_dispatcher(processor: Processor) -> str:
+    pause = "x86.sse2.pause()" if processor.triple.startswith("x86") else "aarch64.hint(i32 1)"
+    text = Path(__file__).with_name("dispatch.ll").read_text()
+    return text.replace("PAUSE", f"call void @llvm.{pause}")
+
+
+class Pool:
+    """Helpers that join in on long kernels. A caller never waits for one that has not started."""
+
+    def __init__(self) -> None:
+        self.threads = thread_count()
+        address = jit.address_of(_render_dispatcher, this_processor())
+        self._board = np.zeros(24, np.uint64)
+        routine = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(address)
+        self.dispatch = functools.partial(routine, self._board.ctypes.data)
+        self._asleep = [queue.SimpleQueue[bool]() for _ in range(self.threads - 1)]
+        helpers = [
+            (bell, threading.Thread(target=self._help, args=(bell,), name="tercet-pool", daemon=True))
+            for bell in self._asleep
+        ]
+        for bell, thread in helpers:
+            thread.start()
+            atexit.register(thread.join, 1)  # The code must outlive the threads that run it.
+            atexit.register(bell.put, False)
+
+    def wake(self) -> None:
+        try:
+            while self._asleep:
+                self._asleep.pop().put(True)
+        except IndexError:  # Another caller woke the last one.
+            pass
+
+    def _help(self, bell: queue.SimpleQueue[bool]) -> None:
+        while bell.get():
+            self.dispatch(None, _PATIENCE)
+            self._asleep.append(bell)
+
+
+shared_pool = functools.cache(Pool)
+os.register_at_fork(after_in_child=shared_pool.cache_clear)
+
+
+class Batch:
+    """Native calls, each with its operands' addresses, that run in order as one step."""
+
+    def __init__(self, calls: Sequence[tuple[Native, Sequence[int]]]) -> None:
+        self._pool = pool = shared_pool()
+        table: list[int] = []
+        words: list[int] = []
+        for native, addresses in calls:
+            shared = native.cost > _WORTH_SHARING and native.units > 1 and pool.threads > 1
+            chunks = min(pool.threads * _CHUNKS_PER_THREAD, 2 * int(native.cost) // _WORTH_SHARING)
+            chunk = -(-native.units // chunks) if shared else 0
+            table += [native.address, 8 * (4 * len(calls) + len(words)), native.units, chunk]
+            words += [*addresses, *(scalar % 2**64 for scalar in native.scalars)]
+        self._memory = np.array(table + words, np.uint64)
+        address = self._memory.ctypes.data
+        self._memory[1 : len(table) : 4] += address
+        self._dispatch = functools.partial(pool.dispatch, address, len(calls))
+        self.run = self._run_with_help if any(table[3::4]) else self._dispatch
+
+    def _run_with_help(self) -> None:
+        self._pool.wake()
+        self._dispatch()
