@@ -62,7 +62,9 @@ def encrypt(code: Routine, schedule: str, blocks: str) -> str:
         address = code.once(f"getelementptr <2 x i64>, ptr {schedule}, i64 {number}")
         key = code.once(f"load <2 x i64>, ptr {address}, align 1")
         keys.append(
-            code.once(f"shufflevector <2 x i64> {key}, <2 x i64> poison, <{lanes} x i32> <{repeat}>")
+            code.once(
+                f"shufflevector <2 x i64> {key}, <2 x i64> poison, <{lanes} x i32> <{repeat}>"
+            )
         )
     parts = []
     for first in range(0, 8, lanes):

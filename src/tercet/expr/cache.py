@@ -15,7 +15,9 @@ def _folder() -> Path | None:
     """The cache holds code that will run, so a folder that others can write is not used."""
     import platformdirs
 
-    folder = Path(os.environ.get("TERCET_CACHE") or platformdirs.user_cache_dir("tercet"), "kernels")
+    folder = Path(
+        os.environ.get("TERCET_CACHE") or platformdirs.user_cache_dir("tercet"), "kernels"
+    )
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = folder.stat()

@@ -99,8 +99,12 @@ def render_loop(processor: Processor, loop: Code) -> str:
         for word in range(words):  # Atomic, since threads share the loop's range.
             lanes = LANES // words
             part = code.shuffle(WORDS, total, "poison", range(word, LANES, words))
-            part = code.do(f"call i64 @llvm.vector.reduce.{fold}.v{lanes}i64(<{lanes} x i64> {part})")
-            code.do(f"atomicrmw {fold} ptr {code.at(code.pointer(slot), word, 8)}, i64 {part} monotonic")
+            part = code.do(
+                f"call i64 @llvm.vector.reduce.{fold}.v{lanes}i64(<{lanes} x i64> {part})"
+            )
+            code.do(
+                f"atomicrmw {fold} ptr {code.at(code.pointer(slot), word, 8)}, i64 {part} monotonic"
+            )
     return code.text()
 
 
@@ -146,12 +150,16 @@ def _compute(code: Routine, step: Step, args: list[tuple[str, np.dtype[Any]]]) -
         instruction = "bitcast" if step.op == "bitcast" else _conversion(dtype, step.dtype)
         return code.do(f"{instruction} {vector_type(dtype)} {first} to {result}")
     bits = 8 * dtype.itemsize
-    spelling = OPS[step.op].spelling(dtype.kind).format(
-        *(name for name, _ in args),
-        t=vector_type(dtype),
-        b=vector_type(BOOL),
-        s=f"v{LANES}{'f' if dtype.kind == 'f' else 'i'}{bits}",
-        bits=f"splat (i{bits} {bits})",
+    spelling = (
+        OPS[step.op]
+        .spelling(dtype.kind)
+        .format(
+            *(name for name, _ in args),
+            t=vector_type(dtype),
+            b=vector_type(BOOL),
+            s=f"v{LANES}{'f' if dtype.kind == 'f' else 'i'}{bits}",
+            bits=f"splat (i{bits} {bits})",
+        )
     )
     names: list[str] = []
     for instruction in spelling.split("; "):

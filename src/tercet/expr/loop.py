@@ -26,7 +26,8 @@ class Operand(NamedTuple):
         return {"dense": count, "bits": -(-count // 64), "single": 1}[self.layout] * self.itemsize
 
 
-KEY, FLAGS, DIGEST = Operand("single", SCHEDULE_BYTES), Operand("single", 8), Operand("single", 16)
+KEY, DIGEST = Operand("single", SCHEDULE_BYTES), Operand("single", 16)
+COUNTER = FLAGS = Operand("single", 8)
 INDEX = Expr("index", (), UINT64)
 
 

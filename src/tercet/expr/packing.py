@@ -51,7 +51,9 @@ def load(code: Routine, address: str, itemsize: int) -> list[str]:
     else:  # Without a byte permute, load so that no byte has to leave its 16-byte lane.
         each = 2 if itemsize < 8 else 1
         addresses = [code.at(address, lane, itemsize) for lane in range(0, LANES, each)]
-        data = code.join([code.do(f"load <16 x i8>, ptr {a}, align 1") for a in addresses], "i8", 16)
+        data = code.join(
+            [code.do(f"load <16 x i8>, ptr {a}, align 1") for a in addresses], "i8", 16
+        )
         starts = [lane // each * 16 + lane % each * itemsize for lane in range(LANES)]
     limbs = []
     for first in range(0, itemsize, 8):

@@ -138,7 +138,9 @@ class Routine:
         return parts[0]
 
     def copy(self, target: str, source: str, size: Word) -> None:
-        self.effect(f"call void @llvm.memcpy.p0.p0.i64(ptr {target}, ptr {source}, i64 {size}, i1 0)")
+        self.effect(
+            f"call void @llvm.memcpy.p0.p0.i64(ptr {target}, ptr {source}, i64 {size}, i1 0)"
+        )
 
     @contextmanager
     def loop(

@@ -15,7 +15,7 @@ class TercetError(Exception):
     def __str__(self) -> str:
         if self.source == NOWHERE:
             return self.reason
-        return f"{self.reason}\n  at {self.source}: {self.source.text}".rstrip(": ")
+        return f"{self.reason}\n  at {self.source}: {self.source.text}".removesuffix(": ")
 
 
 class TraceError(TercetError):

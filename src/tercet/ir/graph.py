@@ -144,19 +144,23 @@ class Builder:
         self.scope.parameters.append(node)
         return node
 
-    def loop(self, body: Graph, count: int, initial: Sequence[Node]) -> list[Node]:
-        """Repeat a finished body. Returns the last carries, then the stacked values."""
-        args = (*initial, *body.captured())
-        loop = self.add("loop", args, (body, count), BOOL, (), EVERYONE, fresh_in=self.scope)
-        results = [self._result(loop, k, x, x.shape) for k, x in enumerate(body.parameters[1:])]
-        for k, x in list(enumerate(body.results))[len(initial) :]:
+    def loop(
+        self, body: Graph, count: int, initial: Sequence[Node], after: Sequence[Node] = ()
+    ) -> Node:
+        """Repeat a finished body."""
+        args = (*initial, *body.captured(), *after)
+        return self.add("loop", args, (body, count), BOOL, (), EVERYONE, fresh_in=self.scope)
+
+    def call(self, body: Graph, args: Sequence[Node]) -> Node:
+        return self.add("call", args, (body, 1), BOOL, (), EVERYONE, fresh_in=self.scope)
+
+    def results(self, run: Node) -> list[Node]:
+        """Those of a call; or a loop's last carries, then the values that it stacked."""
+        body, count = run.params
+        carries, results = body.parameters[1:] if run.op == "loop" else body.results, []
+        for k, x in enumerate(body.results):
             shape = (count * x.size,) if x.is_ring else (count, *x.shape)
-            results.append(self._result(loop, k, x, shape))
+            if k < len(carries):
+                x, shape = carries[k], carries[k].shape
+            results.append(self.add("result", (run,), (k,), x.dtype, shape, x.holders))
         return results
-
-    def call(self, body: Graph, args: Sequence[Node]) -> list[Node]:
-        call = self.add("call", args, (body,), BOOL, (), EVERYONE, fresh_in=self.scope)
-        return [self._result(call, k, x, x.shape) for k, x in enumerate(body.results)]
-
-    def _result(self, of: Node, position: int, like: Node, shape: Shape) -> Node:
-        return self.add("result", (of,), (position,), like.dtype, shape, like.holders)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Self
@@ -28,6 +30,15 @@ def pinned() -> Placement | None:
     """The placement of the innermost `with placement:` block."""
     stack = _pinned.get()
     return stack[-1] if stack else None
+
+
+@contextmanager
+def unpinned() -> Iterator[None]:
+    token = _pinned.set(())
+    try:
+        yield
+    finally:
+        _pinned.reset(token)
 
 
 class Placement:

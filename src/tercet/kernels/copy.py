@@ -61,7 +61,13 @@ class Copy(Kernel):
         address = jit.address_of(_render, processor, *sizes, row, len(outer), bool(self.steps))
         rows = self.source.size // length
         scalars = [self.source.offset, self.target.offset, *(self.steps or (0, 0)), self.last]
-        scalars += [rows, length, source_stride, target_stride, *(n for axis in outer for n in axis)]
+        scalars += [
+            rows,
+            length,
+            source_stride,
+            target_stride,
+            *(n for axis in outer for n in axis),
+        ]
         cost = self.source.size * (1 if row == "strided" else 0.2)
         return Native(address, scalars, rows * -(-length // _PIECE), cost)
 
@@ -85,7 +91,9 @@ def _render(
 ) -> str:
     """A unit of work is a piece of one row; neighbouring units are the same piece of the next."""
     code = Routine(processor)
-    source_at, target_at, source_step, target_step, last, *rest = code.words(2 + moves, 9 + 3 * rank)
+    source_at, target_at, source_step, target_step, last, *rest = code.words(
+        2 + moves, 9 + 3 * rank
+    )
     rows, length, source_stride, target_stride, *outer = rest
     if moves:
         index = code.scalar(f"load i64, ptr {code.pointer(2)}, align 1").at_most(last)
@@ -96,8 +104,13 @@ def _render(
         source_at, target_at = source_at + start * source_stride, target_at + start * target_stride
         for axis in reversed(range(rank)):
             extent, source_by, target_by = outer[3 * axis : 3 * axis + 3]
-            position, remaining = (remaining % extent, remaining // extent) if axis else (remaining,) * 2
-            source_at, target_at = source_at + position * source_by, target_at + position * target_by
+            position, remaining = (
+                (remaining % extent, remaining // extent) if axis else (remaining,) * 2
+            )
+            source_at, target_at = (
+                source_at + position * source_by,
+                target_at + position * target_by,
+            )
         source = code.at(code.pointer(0), source_at, source_size)
         target = code.at(code.pointer(1), target_at, target_size)
         whole = count & (0 if row == "strided" else -LANES)

@@ -45,7 +45,9 @@ class Scheme:
                     continue
                 for k, half in enumerate("lh"[: self.digits - i - j], start=i + j):
                     args = ", ".join(f"{WORDS} {x}" for x in (totals[k], a, b))
-                    totals[k] = code.do(f"call {WORDS} @llvm.x86.avx512.vpmadd52{half}.uq.512({args})")
+                    totals[k] = code.do(
+                        f"call {WORDS} @llvm.x86.avx512.vpmadd52{half}.uq.512({args})"
+                    )
         return totals
 
     def combine(self, totals: Sequence[Expr], count: int) -> wide.Limbs:

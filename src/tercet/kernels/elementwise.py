@@ -86,7 +86,9 @@ class _AroundOpenSSL:
         def key(slot: int) -> bytes:
             return operands[slot][: aes.KEY_BYTES].tobytes()
 
-        starts = (int(operands[at].view(UINT64)[0]) + start for at, start, _ in self.kernel.counters)
+        starts = (
+            int(operands[at].view(UINT64)[0]) + start for at, start, _ in self.kernel.counters
+        )
         streams = [aes.reference_stream(key(s.value), next(starts), padded) for s in self.streams]
         digested = [np.empty(padded, UINT64) for _ in self.digests]
         addresses = [array.ctypes.data for array in (*operands, *streams, *digested)]

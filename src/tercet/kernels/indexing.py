@@ -30,7 +30,11 @@ class Index(Kernel):
     def extents(self) -> Sequence[Extent]:
         source, target = (self.count, self.length) if self.scatters else (self.length, self.count)
         sizes = self.itemsizes
-        return Extent(source, sizes[0]), Extent(self.count, sizes[1]), Extent(target, sizes[2], True)
+        return (
+            Extent(source, sizes[0]),
+            Extent(self.count, sizes[1]),
+            Extent(target, sizes[2], True),
+        )
 
     def reference(self, operands: Sequence[Array]) -> None:
         source_size, index_size, target_size = self.itemsizes
@@ -102,6 +106,8 @@ def _render_permutation(processor: Processor) -> str:
             product = code.do(f"mul i128 {word}, {code.do(f'zext i64 {steps.index + 1} to i128')}")
             pick = code.scalar(f"trunc i128 {code.do(f'lshr i128 {product}, 64')} to i64")
             other = code.at(order, first + pick, 4)
-            packing.store_one(code, code.at(order, at, 4), 4, packing.load_one(code, other, 4, 32), 32)
+            packing.store_one(
+                code, code.at(order, at, 4), 4, packing.load_one(code, other, 4, 32), 32
+            )
             packing.store_one(code, other, 4, at.name, 64)
     return code.text()

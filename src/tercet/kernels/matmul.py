@@ -61,7 +61,9 @@ class _Blocks:
         self.code, self.scheme, self.itemsizes = code, scheme, itemsizes
         # A tile of accumulators fills most of the registers.
         tiles = {1: (6, 4), 2: (6, 2), 3: (4, 2)} if code.processor.vector_registers > 8 else {}
-        small = (4, 1) if scheme.accumulators == 1 else (2, 1) if scheme.accumulators == 2 else (1, 1)
+        small = (
+            (4, 1) if scheme.accumulators == 1 else (2, 1) if scheme.accumulators == 2 else (1, 1)
+        )
         self.tile_rows, self.tile_vectors = tiles.get(scheme.accumulators, small)
         self.left_digits, self.right_digits = (
             len(scheme.cut((wide.ZERO,), is_left)) for is_left in (True, False)
@@ -96,7 +98,9 @@ class _Blocks:
             for vector in range(self.tile_vectors):
                 address = code.at(source, term.index * stride + vector * LANES, self.itemsizes[1])
                 for k, digit in enumerate(self.cut(address, False)):
-                    code.effect(f"store {WORDS} {digit}, ptr {self.right_at(term.index, vector, k)}")
+                    code.effect(
+                        f"store {WORDS} {digit}, ptr {self.right_at(term.index, vector, k)}"
+                    )
 
     def right_at(self, term: Word, vector: int, digit: int) -> str:
         at = (term * self.tile_vectors + vector) * self.right_digits + digit
@@ -126,14 +130,20 @@ class _Blocks:
                         for k in range(r * self.left_digits, (r + 1) * self.left_digits)
                     ]
                 own = slice(n * each, (n + 1) * each)
-                term.carried[own] = self.scheme.accumulate(code, term.carried[own], lefts, rights[v])
+                term.carried[own] = self.scheme.accumulate(
+                    code, term.carried[own], lefts, rights[v]
+                )
         for n, (r, v) in enumerate(cells):
             addresses = [self.total_at(row + r, column + v * LANES, k) for k in range(self.limbs)]
             before = [code.do(f"load {WORDS}, ptr {address}") for address in addresses]
-            old = {load(0, limb=k): code.do(f"and {WORDS} {x}, {kept}") for k, x in enumerate(before)}
+            old = {
+                load(0, limb=k): code.do(f"and {WORDS} {x}, {kept}") for k, x in enumerate(before)
+            }
             new = {load(1, limb=k): term.carried[n * each + k] for k in range(each)}
             trees = wide.add(tuple(old), self.scheme.combine(list(new), self.limbs), self.limbs)
-            for address, limb in zip(addresses, llvm.render_trees(code, trees, old | new), strict=True):
+            for address, limb in zip(
+                addresses, llvm.render_trees(code, trees, old | new), strict=True
+            ):
                 code.effect(f"store {WORDS} {limb}, ptr {address}")
 
     def write(self, target: str, stride: Word, rows: Word, columns: Word) -> None:
@@ -158,12 +168,20 @@ def _render(processor: Processor, scheme: Scheme, itemsizes: tuple[int, int, int
     blocks = _Blocks(code, scheme, itemsizes)
     with code.loop(code.begin, code.end) as units:
         batch = units.index // (down * across)
-        top, side = units.index // across % down * _BLOCK_ROWS, units.index % across * _BLOCK_COLUMNS
-        height, breadth = (rows - top).at_most(_BLOCK_ROWS), (columns - side).at_most(_BLOCK_COLUMNS)
+        top, side = (
+            units.index // across % down * _BLOCK_ROWS,
+            units.index % across * _BLOCK_COLUMNS,
+        )
+        height, breadth = (
+            (rows - top).at_most(_BLOCK_ROWS),
+            (columns - side).at_most(_BLOCK_COLUMNS),
+        )
         with code.loop(0, length, _SLAB) as slab:
             depth = (length - slab.index).at_most(_SLAB)
             kept = code.splat(slab.index.at_most(1) * -1)
-            left = code.at(code.pointer(0), (batch * rows + top) * length + slab.index, itemsizes[0])
+            left = code.at(
+                code.pointer(0), (batch * rows + top) * length + slab.index, itemsizes[0]
+            )
             blocks.cut_left(left, length, height, depth)
             with code.loop(0, breadth, blocks.tile_vectors * LANES) as panel:
                 first = (batch * length + slab.index) * columns + side + panel.index

@@ -49,7 +49,9 @@ def contraction(
     return Native(address, [rows, length, columns, vectors], batch * rows * vectors, cost)
 
 
-def _render_contraction(processor: Processor, along_length: bool, itemsizes: tuple[int, ...]) -> str:
+def _render_contraction(
+    processor: Processor, along_length: bool, itemsizes: tuple[int, ...]
+) -> str:
     """A vector runs along the summed axis if there is one column, else along the columns."""
     code = Routine(processor)
     *lefts, right_size, target_size = itemsizes
@@ -90,7 +92,9 @@ def store_some(
     packing.store(code, spare, itemsize, limbs)
     with code.loop(0, count if isinstance(count, int) else count.at_most(LANES)) as lanes:
         item = packing.load_one(code, code.at(spare, lanes.index, itemsize), itemsize, 8 * itemsize)
-        packing.store_one(code, code.at(address, lanes.index, itemsize), itemsize, item, 8 * itemsize)
+        packing.store_one(
+            code, code.at(address, lanes.index, itemsize), itemsize, item, 8 * itemsize
+        )
 
 
 def _apply(
@@ -100,7 +104,9 @@ def _apply(
     y: Sequence[str],
     count: int,
 ) -> list[str]:
-    leaves = [{load(slot, limb=k): name for k, name in enumerate(z)} for slot, z in enumerate((x, y))]
+    leaves = [
+        {load(slot, limb=k): name for k, name in enumerate(z)} for slot, z in enumerate((x, y))
+    ]
     trees = op(tuple(leaves[0]), tuple(leaves[1]), count)
     return llvm.render_trees(code, trees, leaves[0] | leaves[1])
 
@@ -135,7 +141,9 @@ def _render_running_sum(processor: Processor, source_size: int, target_size: int
         first = lines.index // inner * length * inner + lines.index % inner
         with code.loop(0, length, carried=["0"], kind=f"i{bits}") as items:
             at = first + items.index * inner
-            item = packing.load_one(code, code.at(code.pointer(0), at, source_size), source_size, bits)
+            item = packing.load_one(
+                code, code.at(code.pointer(0), at, source_size), source_size, bits
+            )
             items.carried = [code.do(f"add i{bits} {items.carried[0]}, {item}")]
             address = code.at(code.pointer(1), at, target_size)
             packing.store_one(code, address, target_size, items.carried[0], bits)

@@ -58,12 +58,18 @@ def _render(processor: Processor, itemsize: int, nibbles: int, columns: int) -> 
     """The lanes of a vector are the columns, so one load serves four rows of them all."""
     code = Routine(processor)
     with code.loop(code.begin, code.end) as items:
-        selector = packing.load_one(code, code.at(code.pointer(0), items.index, itemsize), itemsize, 128)
-        limbs = [code.do(f"trunc i128 {code.do(f'lshr i128 {selector}, {k}')} to i64") for k in (0, 64)]
+        selector = packing.load_one(
+            code, code.at(code.pointer(0), items.index, itemsize), itemsize, 128
+        )
+        limbs = [
+            code.do(f"trunc i128 {code.do(f'lshr i128 {selector}, {k}')} to i64") for k in (0, 64)
+        ]
         total = "zeroinitializer"
         for k in range(nibbles):
             subset = Word(code, limbs[k // 16]) >> 4 * k % 64 & 15
-            row = code.do(f"load {WORDS}, ptr {code.at(code.pointer(1), subset + 16 * k, 64)}, align 1")
+            row = code.do(
+                f"load {WORDS}, ptr {code.at(code.pointer(1), subset + 16 * k, 64)}, align 1"
+            )
             total = code.do(f"add {WORDS} {total}, {row}")
         for column in range(columns):
             address = code.at(code.pointer(2), code.word(3) * column + items.index, 8)

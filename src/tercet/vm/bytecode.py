@@ -69,13 +69,8 @@ class Block:
     index: Buffer
     counter: Buffer  # The first AES block that this pass may use.
     span: int  # How many it may use.
+    is_function: bool = False
     instructions: list[Instruction] = field(default_factory=list)
-
-    def rounds(self) -> int:
-        return sum(
-            step.count * step.block.rounds() if isinstance(step, Run) else isinstance(step, Exchange)
-            for step in self.instructions
-        )
 
 
 class Tensor(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,7 +73,9 @@ class Machine:
             calls = [(expand, [self._address(buffer)]) for buffer in program.keys.values()]
             self._main.steps.insert(0, self._batch(calls))
 
-    def fiber(self, inputs: Mapping[str, Array], keys: Mapping[KeyName, bytes]) -> Iterator[Round]:
+    def fiber(
+        self, inputs: Mapping[str, Array], keys: Mapping[KeyName, bytes]
+    ) -> Generator[Round, None, None]:
         """One run, which pauses at each round."""
         for name, array in self._inputs.items():
             np.copyto(array, inputs[name])
@@ -87,8 +89,13 @@ class Machine:
             for data in self._keys.values():
                 data[:] = 0
 
-    def outputs(self) -> dict[int, Array]:
-        return {position: array.copy() for position, array in self._outputs.items()}
+    def outputs(self, positions: Iterable[int]) -> dict[int, Array]:
+        return {position: self._outputs[position].copy() for position in positions}
+
+    def digests(self) -> Array:
+        """Two words for each guard."""
+        assert self.program.digests
+        return self.bytes_of(self.program.digests).view(np.uint64).reshape(-1, 2)
 
     def bytes_of(self, buffer: Buffer) -> Array:
         start = self._address(buffer) - self._start

@@ -49,7 +49,10 @@ class Pool:
         self.dispatch = functools.partial(routine, self._board.ctypes.data)
         self._asleep = [queue.SimpleQueue[bool]() for _ in range(self.threads - 1)]
         helpers = [
-            (bell, threading.Thread(target=self._help, args=(bell,), name="tercet-pool", daemon=True))
+            (
+                bell,
+                threading.Thread(target=self._help, args=(bell,), name="tercet-pool", daemon=True),
+            )
             for bell in self._asleep
         ]
         for bell, thread in helpers:

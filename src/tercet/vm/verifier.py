@@ -94,7 +94,11 @@ class _Verifier:
                 runs.append((step.offset, step.offset + step.count * step.block.span))
             elif isinstance(step, Require):
                 _require(step.flags.size == 8, "flags are one word")
-        ends = [0, *itertools.chain(*sorted(r for r in (*drawn, *runs) if r[0] != r[1])), block.span]
+        ends = [
+            0,
+            *itertools.chain(*sorted(r for r in (*drawn, *runs) if r[0] != r[1])),
+            block.span,
+        ]
         _require(ends == sorted(ends), "two draws share a nonce")
 
     def operands(self, step: Apply) -> None:

@@ -1,0 +1,35 @@
+"""Tercet runs NumPy programs on data that no single party may see."""
+
+from tercet.api.computation import Computation, computation
+from tercet.api.explanation import Explanation
+from tercet.api.inputs import Input
+from tercet.frontend.functions.activations import relu, sigmoid
+from tercet.frontend.loops import fori_loop, scan
+from tercet.frontend.privacy import constant, narrow, reveal, share
+from tercet.ir.errors import InputError, PeerError, RangeError, TercetError, TraceError
+from tercet.ir.placements import hosts, mirrored, replicated
+from tercet.ir.types import Fixed as fixed
+
+__all__ = [
+    "Computation",
+    "Explanation",
+    "Input",
+    "InputError",
+    "PeerError",
+    "RangeError",
+    "TercetError",
+    "TraceError",
+    "computation",
+    "constant",
+    "fixed",
+    "fori_loop",
+    "hosts",
+    "mirrored",
+    "narrow",
+    "relu",
+    "replicated",
+    "reveal",
+    "scan",
+    "share",
+    "sigmoid",
+]

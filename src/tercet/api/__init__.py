@@ -1,0 +1,1 @@
+"""What users call: it joins tracing, compiling and running."""

@@ -1,0 +1,122 @@
+"""A function that several parties run together."""
+
+from __future__ import annotations
+
+import copy
+import enum
+import functools
+import inspect
+import threading
+import types
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tercet.api.explanation import Explanation
+from tercet.api.inputs import Form, Input, as_array
+from tercet.api.plan import Plan
+from tercet.frontend.trace import is_tracing
+from tercet.ir.errors import InputError, TraceError
+from tercet.ir.placements import Host, Mirrored, Placement
+from tercet.ir.types import Array, Literal
+from tercet.vm.fibers import Progress
+
+_PLANS_KEPT = 16  # Each keeps the memory of its last run.
+_IMMUTABLE = (str, bytes, range, type, types.FunctionType, enum.Enum, np.dtype, np.ufunc, Placement)
+
+
+def computation(
+    *, on: Placement, inputs: Mapping[str, Host | Mirrored | Input] | None = None
+) -> Callable[[Callable[..., Any]], Computation]:
+    """Mark a function as a joint computation.
+
+    Ops that mix owners run `on` a placement. `inputs` names each private parameter's owner; all
+    other parameters are public, and part of the program.
+    """
+    return lambda function: Computation(function, on, inputs or {})
+
+
+class Computation:
+    """Calling it runs every party in this process, with the real protocol."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        on: Placement,
+        inputs: Mapping[str, Host | Mirrored | Input],
+    ) -> None:
+        if not isinstance(on, Placement):
+            raise TraceError(f"on= takes a placement such as tc.replicated(a, b, c), not {on!r}")
+        functools.update_wrapper(self, function)
+        self.function, self.on = function, on
+        self.name: str = getattr(function, "__name__", "computation")
+        self.signature = inspect.signature(function)
+        self.inputs = {name: x if isinstance(x, Input) else Input(x) for name, x in inputs.items()}
+        for name in self.inputs:
+            parameter = self.signature.parameters.get(name)
+            if parameter is None or parameter.kind in (
+                parameter.VAR_POSITIONAL,
+                parameter.VAR_KEYWORD,
+            ):
+                raise TraceError(
+                    f"inputs names {name!r}, which is not a parameter of {self.name}{self.signature}"
+                )
+        self._plans: dict[Hashable, Plan] = {}
+        self._lock = threading.Lock()
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        if is_tracing():  # One computation may use another as a plain function.
+            return self.function(*args, **keywords)
+        plan, arrays = self.prepare(args, keywords)
+        return plan.run_here(arrays, None)
+
+    def run(self, arguments: Mapping[str, Any], progress: Progress | None = None) -> Any:
+        """Like a call by keywords. `progress` hears the rounds done and the rounds in all."""
+        plan, arrays = self.prepare((), arguments)
+        return plan.run_here(arrays, progress)
+
+    def explain(self, /, *args: Any, **keywords: Any) -> Explanation:
+        """Who learns what, and what it costs. Of the inputs, only shapes and dtypes matter."""
+        return Explanation(self.name, self.prepare(args, keywords)[0])
+
+    def prepare(
+        self, args: tuple[Any, ...], keywords: Mapping[str, Any]
+    ) -> tuple[Plan, dict[str, Array]]:
+        call = self.bind(args, keywords)
+        arrays = {name: as_array(name, call.arguments[name]) for name in self.inputs}
+        return self.plan({name: Form(x.dtype, x.shape) for name, x in arrays.items()}, call), arrays
+
+    def bind(self, args: tuple[Any, ...], keywords: Mapping[str, Any]) -> inspect.BoundArguments:
+        try:
+            call = self.signature.bind(*args, **keywords)
+        except TypeError as error:
+            raise InputError(f"{self.name}{self.signature}: {error}") from None
+        call.apply_defaults()
+        return call
+
+    def plan(self, forms: Mapping[str, Form], call: inspect.BoundArguments) -> Plan:
+        """Compile, or recall. The values that `call` has for private parameters are ignored."""
+        public = {name: value for name, value in call.arguments.items() if name not in self.inputs}
+        key = (*forms.items(), _fingerprint(public))
+        with self._lock:
+            plan = self._plans.pop(key, None)
+            plan = plan or Plan(self.function, self.on, self.inputs, forms, copy.copy(call))
+            self._plans[key] = plan
+            if len(self._plans) > _PLANS_KEPT:
+                del self._plans[next(iter(self._plans))]
+        return plan
+
+
+def _fingerprint(value: Any) -> Hashable:
+    """Equal only for public arguments that trace alike. 1, 1.0 and True do not."""
+    if isinstance(value, dict):
+        return dict, tuple((_fingerprint(key), _fingerprint(item)) for key, item in value.items())
+    if isinstance(value, tuple | list):
+        return type(value), tuple(map(_fingerprint, value))
+    if type(value) is np.ndarray and value.dtype.kind in "biuf":
+        return Literal(value)
+    if value is None or isinstance(value, int | float | np.generic):
+        return type(value), repr(value)
+    # Any other object might change unseen, so it is traced afresh at each call.
+    return (type(value), value) if isinstance(value, _IMMUTABLE) else object()

@@ -1,0 +1,262 @@
+"""Lower the logical graph to what each host computes and sends."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+from tercet.compiler import bounds
+from tercet.compiler.uses import Uses, kind_of_use
+from tercet.ir.disclosures import Check, Disclosure
+from tercet.ir.graph import Graph, Node
+from tercet.ir.intervals import around_zero
+from tercet.ir.placements import EVERYONE, Holders, Replicated
+from tercet.protocols import control, room, sharing
+from tercet.protocols.bits import Bits
+from tercet.protocols.circuit import Circuit
+from tercet.protocols.clear import Clear, holders_in_order, integer_range, require_within, told
+from tercet.protocols.control import Secret, Value
+from tercet.protocols.numbers import Number
+from tercet.protocols.rules import RULES, Op, Rule
+from tercet.protocols.rules.arithmetic import guard_bits
+from tercet.protocols.trio import Trio
+from tercet.protocols.verdicts import Verdicts
+
+# IEEE 754 fixes the results of these, so hosts that repeat them agree to the last bit.
+_REPEATABLE = frozenset(
+    ["add", "subtract", "multiply", "divide", "negative", "absolute", "sqrt", "square", "floor", "ceil", "trunc", "rint", "astype", "where", "less", "less_equal", "greater", "greater_equal", "equal", "not_equal"]
+)
+
+Failures = list[tuple[Bits, Check]]
+
+
+def lower(program: Graph, parties: Sequence[str], placement: Replicated | None) -> Circuit:
+    lowering = Lowering(program, parties, placement)
+    lowering.run()
+    return lowering.circuit
+
+
+class Lowering:
+    def __init__(
+        self, program: Graph, parties: Sequence[str], placement: Replicated | None
+    ) -> None:
+        self.program, self.placement, self.uses = program, placement, Uses(program)
+        self.circuit = Circuit(parties)
+        self.verdicts = Verdicts(self.circuit, placement.names if placement else ())
+        self.subroutines = control.Subroutines(self.verdicts)
+        self.values: dict[Node, Value] = {}
+        self.loops: dict[Node, list[Value]] = {}
+        self.shared: dict[Node, Secret] = {}  # The secret forms of clear values.
+        self.failures: dict[Node, Failures] = {}  # Those that a `where` may still discard.
+
+    @functools.cached_property
+    def trio(self) -> Trio:
+        assert self.placement, "the frontend makes no secret without a replicated placement"
+        return Trio(self.verdicts, self.placement)
+
+    def run(self) -> None:
+        self.graph(self.program)
+        self.circuit.program.results = [self.clear(node).node for node in self.program.results]
+        self.verdicts.settle()
+
+    def graph(self, graph: Graph) -> None:
+        def is_last(node: Node) -> bool:  # Final reveals wait for one verdict, on all guards.
+            return node.op == "reveal" and not any(user for user, _ in self.uses.users[node])
+
+        for node in sorted((x for x in graph.nodes if x in self.uses.users), key=is_last):
+            self.circuit.source = node.source
+            if node.op == "loop":
+                self.loops[node] = self.loop(node)
+            elif node.op != "parameter":
+                self.define(node, self.value(node))
+
+    def value(self, node: Node) -> Value:
+        if node.op == "result":
+            return self.loops[node.args[0]][node.params[0]]
+        if node.op == "reveal":
+            return self.reveal(node)
+        return self.secret_op(node) if node.is_secret else self.clear_op(node)
+
+    def define(self, node: Node, value: Value) -> None:
+        """All uses of a value must see the same rounding, and should share its messages."""
+        if isinstance(value, Number) and self.uses.is_shared(node):
+            value = room.finished(value)
+            if (shares := value.shares.exchanged()) is not value.shares:
+                value = replace(value, shares=shares)
+        self.values[node] = value
+
+    def clear(self, node: Node) -> Clear:
+        value = self.values[node]
+        assert isinstance(value, Clear)
+        return value
+
+    def secret(self, node: Node) -> Secret:
+        value = self.values[node]
+        if not isinstance(value, Clear):
+            return value
+        if node not in self.shared:
+            self.shared[node] = sharing.share(self.trio, value)
+        return self.shared[node]
+
+    def clear_op(self, node: Node) -> Clear:
+        operands = [self.clear(arg) for arg in node.args]
+        op, params, holders, name = node.op, node.params, node.holders, ""
+        if op == "narrow":
+            limits = around_zero(Fraction(params[0]))
+            promised = replace(operands[0], advice="tc.narrow promises that it does")
+            require_within(self.circuit, promised, limits)
+            return Clear(operands[0].node, limits, operands[0].input_name)
+        if op == "input":
+            name, bound = params
+            known = around_zero(Fraction(bound)) if bound is not None else None
+            known = known or bounds.of_dtype(node.dtype) or self.default_bounds()
+        elif op == "literal":
+            known = bounds.of_array(params[0].array)
+        elif op == "numpy":
+            known = bounds.of_call(node, operands)
+            is_float = any(x.dtype.kind == "f" for x in (node, *node.args))
+            if (
+                is_float and params[0].name not in _REPEATABLE
+            ):  # One computes it, and tells the rest.
+                holders = frozenset(holders_in_order(self.circuit, holders)[:1])
+        elif op == "concatenate":
+            known = bounds.hull([x.bounds for x in operands])
+        else:
+            known, name = operands[0].bounds, operands[0].input_name
+        args = [x.node for x in operands]
+        made = self.circuit.add(op, args, params, node.dtype, node.shape, holders)
+        return Clear(told(self.circuit, made, node.holders, "public"), known, name)
+
+    def default_bounds(self) -> bounds.Bounds | None:
+        return self.placement and around_zero(Fraction(2**self.placement.dtype.integral))
+
+    def secret_op(self, node: Node) -> Secret:
+        rule = RULES[node.op]
+        operands = [self.operand(node, arg, rule) for arg in node.args]
+        self.trio.failures = own = [] if node in self.uses.discardable else None
+        compute = functools.partial(self.apply, node, rule)
+        secrets = [x for x in operands if not isinstance(x, Clear)]
+        if (
+            rule.large
+            and own is None
+            and len(secrets) == len(operands)
+            and self.uses.is_frequent(node)
+        ):
+            result = self.subroutines.call(kind_of_use(node), compute, secrets)
+        else:
+            result = compute(*operands)
+        self.trio.failures = None
+        failures = [*self.inherited_failures(node, operands), *(own or ())]
+        if own is not None:
+            self.failures[node] = failures
+        else:
+            for failed, check in failures:
+                failed.refuse(check)
+        return result
+
+    def operand(self, user: Node, node: Node, rule: Rule) -> Value:
+        value = self.values[node]
+        is_public = node.holders == EVERYONE or node.holders >= self.trio.all
+        if isinstance(value, Clear) and rule.public and is_public and node.dtype.kind != "b":
+            return value
+        value = self.secret(node)
+        if isinstance(value, Number) and (not rule.unrounded or node.size < user.size):
+            value = room.finished(value)  # Before it is broadcast, so that all copies agree.
+        return value
+
+    def apply(self, node: Node, rule: Rule, *operands: Value) -> Secret:
+        result = rule.lower(Op(self.trio, node.dtype, node.shape, node.params), *operands)
+        if isinstance(result, Number) and node.dtype.kind in "iu":
+            limits = integer_range(node.dtype)
+            if not result.interval <= limits:
+                advice = "use a wider dtype, or floats"
+                check = self.trio.check("a secret integer", f"fit {node.dtype}", advice)
+                result = result.required_within(limits, check)
+        return result.broadcast(node.shape)
+
+    def inherited_failures(self, node: Node, operands: Sequence[Value]) -> Failures:
+        """A failure follows its element, and `where` keeps it only if it picks that element."""
+        failures: dict[int, tuple[Bits, Check]] = {}
+        for position, arg in enumerate(node.args):
+            for failed, check in self.failures.get(arg, ()):
+                if node.op == "where" and position > 0:
+                    condition = operands[0]
+                    assert isinstance(condition, Bits)
+                    failed &= condition if position == 1 else ~condition
+                failures[id(failed)] = failed, check
+        return list(failures.values())
+
+    def reveal(self, node: Node) -> Clear:
+        value, receivers = self.values[node.args[0]], holders_in_order(self.circuit, node.holders)
+        what = (
+            f"the {node.dtype} value"
+            if node.shape == ()
+            else f"{node.dtype} values of shape {node.shape}"
+        )
+        if node.scope is not self.program:
+            what += ", on each pass of the loop"
+        self.circuit.disclosures.append(Disclosure(tuple(receivers), what, node.source))
+        if isinstance(value, Clear):
+            made = told(self.circuit, value.node, node.holders, "reveal", self.verdicts.settle())
+            return Clear(made, value.bounds)
+        if isinstance(value, Bits):
+            return Clear(sharing.reveal(value, receivers, node.dtype), bounds.of_dtype(node.dtype))
+        value = room.finished(value)
+        return Clear(
+            sharing.reveal(value, receivers, node.dtype), bounds.widened(value.reach, node.dtype)
+        )
+
+    def loop(self, node: Node) -> list[Value]:
+        body, count = node.params
+        carries = body.parameters[1:]
+        ends = [
+            self.carry_bound(*each) for each in zip(carries, node.args, body.results, strict=False)
+        ]
+        initial = [start for start, _ in ends]
+
+        def step(index: Clear, values: list[Value]) -> list[Value]:
+            self.values.update(zip(body.parameters, [index, *values], strict=True))
+            self.graph(body)
+            self.circuit.source = node.source
+            results = [
+                self.carried(self.secret(x) if carry.is_secret else self.values[x], *end)
+                for x, carry, end in zip(body.results, carries, ends, strict=False)
+            ]
+            stacked = [self.values[x] for x in body.results[len(carries) :]]
+            return results + [room.finished(x) if isinstance(x, Number) else x for x in stacked]
+
+        holders: list[Holders] = [carry.holders for carry in carries]
+        return control.repeat(self.verdicts, count, initial, holders, step)
+
+    def carry_bound(self, carry: Node, first: Node, last: Node) -> tuple[Value, int]:
+        """The first value of a carry with an interval for all passes, and the bits of its guard."""
+        if not carry.is_secret:
+            return Clear(self.clear(first).node, bounds.of_dtype(carry.dtype)), 0
+        start, fixed = self.secret(first), self.trio.fixed
+        if isinstance(start, Bits):
+            return start, 0
+        scale = fixed.fractional if carry.dtype.kind == "f" else 0
+        start = room.with_headroom(room.finished(start), max(scale - start.scale, 0) + 3).at_scale(
+            scale
+        )
+        if last.op == "narrow":
+            bits = guard_bits(last.params[0], scale)
+        elif carry.dtype.kind == "f":
+            bits = max(fixed.integral + scale, (start.interval.magnitude - 1).bit_length())
+        else:
+            return replace(start, interval=integer_range(carry.dtype), owner_check=None), 64
+        interval = start.interval | around_zero(3 << bits)
+        if carry.dtype.kind != "f":
+            interval = interval.clipped(integer_range(carry.dtype))
+        return replace(start, interval=interval, owner_check=None), bits
+
+    def carried(self, value: Value, start: Value, bits: int) -> Value:
+        if not (isinstance(value, Number) and isinstance(start, Number)):
+            return value
+        value = room.finished(value)
+        if not value.interval.times(2 ** (start.scale - value.scale)) <= start.interval:
+            advice = "give a loop's carry another bound by returning tc.narrow(value, bound)"
+            value = value.guarded(bits - start.scale + value.scale, advice)
+        return value.at_scale(start.scale)

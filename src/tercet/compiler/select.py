@@ -1,0 +1,71 @@
+"""Choose the kernel for each op of the host graph that is not element-wise."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tercet.ir.graph import Node
+from tercet.ir.views import View
+from tercet.kernels.base import Kernel
+from tercet.kernels.clear import ClearCall
+from tercet.kernels.copy import Copy
+from tercet.kernels.indexing import Index, Permutation
+from tercet.kernels.matmul import Matmul
+from tercet.kernels.planes import Planes
+from tercet.kernels.reductions import RunningSum, Sum
+from tercet.kernels.subset_sums import SubsetSums
+from tercet.vm.bytecode import Apply, Buffer
+
+
+def flat(count: int) -> View:
+    return View((count,), (1,))
+
+
+def move(source: Buffer, target: Buffer) -> Apply:
+    view = flat(target.count)
+    return Apply(Copy(view, source.itemsize, view, target.itemsize), (source, target))
+
+
+def instructions(node: Node, sources: Sequence[Buffer], target: Buffer) -> list[Apply]:
+    if node.op == "concatenate":
+        (outer,), start, steps = node.params, 0, []
+        for source in (source for source in sources if source.count):
+            place = View((outer, source.count // outer), (node.size // outer, 1), start)
+            kernel = Copy(View.of(place.shape), source.itemsize, place, target.itemsize)
+            steps.append(Apply(kernel, (source, target)))
+            start += place.shape[1]
+        return steps
+    if node.op == "view":
+        view, step, last = node.params
+        moves = (step, 0) if sources[1:] else None
+        kernel = Copy(view, sources[0].itemsize, View.of(view.shape), target.itemsize, moves, last)
+        return [Apply(kernel, (sources[0], target, *sources[1:]))]
+    return [Apply(_kernel(node, sources, target), (*sources, target))]
+
+
+def _kernel(node: Node, sources: Sequence[Buffer], target: Buffer) -> Kernel:
+    sizes = [buffer.itemsize for buffer in (*sources, target)]
+    types = tuple((x.dtype, x.shape) for x in (*node.args, node))
+    match node.op:
+        case "numpy":
+            return ClearCall(node.params[0], types, node.source)
+        case "differ":
+            return ClearCall(lambda a, b: np.any(a != b), types, node.source)
+        case "index" | "take":
+            scatters = node.params == (True,)
+            return Index(scatters, node.size, sources[0].count, (sizes[0], sizes[1], sizes[2]))
+        case "sum":
+            return Sum(node.params[0], (sizes[0], sizes[1]))
+        case "running_sum":
+            return RunningSum(node.params[0], (sizes[0], sizes[1]))
+        case "matmul":
+            return Matmul(node.params[0], node.width, (sizes[0], sizes[1], sizes[2]))
+        case "planes":
+            return Planes(sources[0].count, sizes[0], node.params[0])
+        case "subset_sums":
+            return SubsetSums(sources[0].count, sizes[0], node.args[1].shape[0], node.params[0])
+        case "permutation":
+            return Permutation(*node.params)
+    raise AssertionError(f"no kernel for {node.op}")

@@ -1,0 +1,53 @@
+"""How the values of a logical graph are used, which decides how they are lowered."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+
+from tercet.ir.graph import Graph, Node
+from tercet.protocols.rules import RULES
+
+_WORTH_A_SUBROUTINE = 6  # A call cannot share rounds with its neighbours, so a few are inlined.
+
+
+def kind_of_use(node: Node) -> Hashable:
+    """Ops of one kind can share a subroutine."""
+    return node.op, node.params, node.source, node.dtype, tuple(arg.shape for arg in node.args)
+
+
+class Uses:
+    def __init__(self, program: Graph) -> None:
+        # For each live node, its users and which operand it is to them. None is a result.
+        self.users: dict[Node, list[tuple[Node | None, int]]] = defaultdict(list)
+        self.discardable: set[Node] = set()  # It matters only through branches of `where`.
+        self._visit(program)
+        self._kinds = Counter(kind_of_use(node) for node in self.users if node.is_secret)
+
+    def _visit(self, graph: Graph) -> None:
+        for result in graph.results:
+            self.users[result].append((None, 0))
+        for node in reversed(graph.nodes):
+            if node not in self.users:
+                continue
+            if node.op == "loop":
+                self._visit(node.body)
+            for position, arg in enumerate(node.args):
+                self.users[arg].append((node, position))
+            if self._is_elementwise(node) and all(
+                user and user.is_secret and user.scope is graph
+                and ((user.op == "where" and position > 0) or user in self.discardable)
+                for user, position in self.users[node]
+            ):  # fmt: skip
+                self.discardable.add(node)
+
+    @staticmethod
+    def _is_elementwise(node: Node) -> bool:
+        return node.is_secret and node.op in RULES and RULES[node.op].elementwise
+
+    def is_shared(self, node: Node) -> bool:
+        """Whether more than one op, or more than one pass of a loop, reads this value."""
+        return len(self.users[node]) > 1
+
+    def is_frequent(self, node: Node) -> bool:
+        return self._kinds[kind_of_use(node)] >= _WORTH_A_SUBROUTINE

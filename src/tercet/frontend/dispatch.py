@@ -1,0 +1,104 @@
+"""Route each NumPy call: to NumPy itself where one host can run it, else to its secret form."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tercet.frontend import clear
+from tercet.frontend.tensor import Tensor
+from tercet.frontend.trace import current
+from tercet.ir import nests
+from tercet.ir.errors import TraceError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Implementation:
+    function: Callable[..., Any]
+    anywhere: bool  # It serves clear operands too, as layout functions do.
+
+
+IMPLEMENTATIONS: dict[Callable[..., Any], Implementation] = {}
+_signature = functools.cache(inspect.signature)
+
+
+def implements(
+    *functions: Callable[..., Any], anywhere: bool = False
+) -> Callable[[Function], Function]:
+    """Register the secret form of NumPy functions. It takes just the arguments that it supports."""
+
+    def register(implementation: Function) -> Function:
+        IMPLEMENTATIONS.update(dict.fromkeys(functions, Implementation(implementation, anywhere)))
+        return implementation
+
+    return register
+
+
+def dispatched(reference: Function) -> Function:
+    """Make a function on plain arrays work on traced ones, as NumPy's own do."""
+
+    @functools.wraps(reference)
+    def function(*args: Any, **keywords: Any) -> Any:
+        if any(isinstance(leaf, Tensor) for leaf in nests.leaves((args, keywords))):
+            return dispatch(function, args, keywords)
+        return reference(*args, **keywords)
+
+    return function  # type: ignore[return-value]
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
+        return f"{name_of(owner)}.{function.__name__}"
+    module = getattr(function, "__module__", None) or "numpy"
+    return f"{'tc' if module.startswith('tercet') else module.replace('numpy', 'np')}.{function.__name__}"
+
+
+def dispatch(function: Callable[..., Any], args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    keywords = dict(keywords)
+    if (out := keywords.pop("out", None)) is not None:
+        return _stored(dispatch(function, args, keywords), out)
+    try:
+        found = IMPLEMENTATIONS.get(function)
+        if not (found and found.anywhere):
+            tensors = [x for x in nests.leaves((args, keywords)) if isinstance(x, Tensor)]
+            if holders := current().place(x.node for x in tensors):
+                return clear.call(function, args, keywords, holders)
+        if found is None:
+            raise TraceError(
+                f"{name_of(function)} is not supported on secrets; apply it to one host's own "
+                "values, or to a result after tc.reveal"
+            )
+        _require_supported(function, found, args, keywords)
+        return found.function(*args, **keywords)
+    except (ValueError, TypeError, IndexError, OverflowError) as error:  # NumPy's own complaints.
+        raise TraceError(f"{name_of(function)}: {error}") from error
+
+
+def _require_supported(function: Any, found: Implementation, args: Any, keywords: Any) -> None:
+    try:
+        _signature(found.function).bind(*args, **keywords)
+    except TypeError as error:
+        raise TraceError(
+            f"{name_of(function)} does not take these arguments here: {error}"
+        ) from None
+
+
+def _stored(result: Any, out: Any) -> Any:
+    (target, *others) = out if isinstance(out, tuple) else (out,)
+    if others or not isinstance(target, Tensor):
+        raise TraceError(
+            "a plain NumPy array cannot take a traced value in place; write a = a + b, not a += b"
+        )
+    if not np.can_cast(result.dtype, target.dtype, "same_kind"):
+        raise TraceError(
+            f"{result.dtype} cannot be stored in place in {target.dtype}; write a = a + b"
+        )
+    target[...] = result
+    return target

@@ -1,0 +1,90 @@
+"""Comparisons, selection and logical ops."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tercet.frontend.dispatch import implements
+from tercet.frontend.functions.arithmetic import arithmetic
+from tercet.frontend.primitives import as_number, as_tensor, result_type, secret_op
+from tercet.frontend.tensor import Tensor
+from tercet.ir.placements import unpinned
+from tercet.ir.types import BOOL, FLOAT64
+
+
+def truth(x: Any) -> Tensor:
+    with unpinned():
+        return as_tensor(as_tensor(x).astype(BOOL))
+
+
+def _compared(op: str, x: Any, y: Any) -> Tensor:
+    return secret_op(op, as_number(x, FLOAT64), as_number(y, FLOAT64), dtype=BOOL)
+
+
+@implements(np.less)
+def less(x: Any, y: Any) -> Tensor:
+    return _compared("less", x, y)
+
+
+@implements(np.greater)
+def greater(x: Any, y: Any) -> Tensor:
+    return less(y, x)
+
+
+@implements(np.less_equal)
+def less_equal(x: Any, y: Any) -> Tensor:
+    return logical_not(less(y, x))
+
+
+@implements(np.greater_equal)
+def greater_equal(x: Any, y: Any) -> Tensor:
+    return logical_not(less(x, y))
+
+
+@implements(np.equal)
+def equal(x: Any, y: Any) -> Tensor:
+    return logical_not(logical_xor(x, y)) if result_type(x, y) == BOOL else _compared("equal", x, y)
+
+
+@implements(np.not_equal)
+def not_equal(x: Any, y: Any) -> Tensor:
+    return logical_not(equal(x, y))
+
+
+@implements(np.logical_not)
+def logical_not(x: Any) -> Tensor:
+    return secret_op("logical_not", truth(x), dtype=BOOL)
+
+
+@implements(np.logical_and)
+def logical_and(x: Any, y: Any) -> Tensor:
+    return secret_op("logical_and", truth(x), truth(y), dtype=BOOL)
+
+
+@implements(np.logical_xor)
+def logical_xor(x: Any, y: Any) -> Tensor:
+    return secret_op("logical_xor", truth(x), truth(y), dtype=BOOL)
+
+
+@implements(np.logical_or)
+def logical_or(x: Any, y: Any) -> Tensor:
+    return logical_not(logical_and(logical_not(x), logical_not(y)))
+
+
+@implements(np.where)
+def where(condition: Any, x: Any, y: Any) -> Tensor:
+    if (dtype := result_type(x, y)) != BOOL:
+        x, y = as_number(x, dtype), as_number(y, dtype)
+    return secret_op("where", truth(condition), x, y, dtype=dtype)
+
+
+@implements(np.maximum, np.fmax)
+def maximum(x: Any, y: Any) -> Tensor:
+    return logical_or(x, y) if result_type(x, y) == BOOL else arithmetic("maximum", x, y)
+
+
+@implements(np.minimum, np.fmin)
+def minimum(x: Any, y: Any) -> Tensor:
+    return logical_and(x, y) if result_type(x, y) == BOOL else arithmetic("minimum", x, y)

@@ -1,0 +1,58 @@
+"""Reductions over axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from tercet.frontend.dispatch import implements
+from tercet.frontend.primitives import as_number, as_tensor, reshaped, secret_op
+from tercet.frontend.tensor import Tensor
+from tercet.ir.errors import TraceError
+from tercet.ir.types import FLOAT64
+
+
+def axes_of(x: Tensor, axis: Any) -> list[int]:
+    return list(range(x.ndim)) if axis is None else sorted(normalize_axis_tuple(axis, x.ndim))
+
+
+def count_of(x: Tensor, axis: Any) -> int:
+    """How many elements go into each result."""
+    return math.prod(x.shape[k] for k in axes_of(x, axis))
+
+
+def reduced(x: Any, axis: Any, keepdims: bool, reduce: Callable[[Tensor], Tensor]) -> Tensor:
+    """Bring x to the shape (outer, length, inner), for a primitive that reduces the middle axis."""
+    x = as_tensor(x)
+    axes = axes_of(x, axis)
+    kept = [k for k in range(x.ndim) if k not in axes]
+    before = [k for k in kept if not axes or k < axes[0]]
+    after = kept[len(before) :]
+    dims = tuple(math.prod(x.shape[k] for k in group) for group in (before, axes, after))
+    result = reduce(reshaped(np.transpose(x, before + axes + after), dims))
+    shape = [1 if k in axes else n for k, n in enumerate(x.shape) if keepdims or k in kept]
+    return reshaped(result, shape).copy()
+
+
+def along_middle(op: str, x: Tensor, dtype: Any) -> Tensor:
+    return secret_op(op, x, dtype=dtype, shape=(x.shape[0], 1, x.shape[2]))
+
+
+@implements(np.sum)
+def total(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+    a = as_tensor(a) if dtype is None else a.astype(dtype)
+    dtype = np.sum(np.zeros(0, a.dtype), dtype=dtype).dtype
+    return reduced(as_number(a, dtype), axis, keepdims, lambda x: along_middle("sum", x, dtype))
+
+
+@implements(np.mean)
+def mean(a: Tensor, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    if (count := count_of(a, axis)) == 0:
+        raise TraceError("the mean of no elements is not defined")
+    if dtype is not None and np.dtype(dtype).kind != "f":
+        raise TraceError("the mean of a secret is a float")
+    return total(a, axis, FLOAT64, keepdims=keepdims) / count

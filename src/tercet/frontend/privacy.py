@@ -1,0 +1,63 @@
+"""The calls that say who may see a value, and how large it may be."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+from tercet.frontend.primitives import as_tensor, record, secret_op
+from tercet.frontend.tensor import Tensor
+from tercet.frontend.trace import current, is_tracing
+from tercet.ir import nests
+from tercet.ir.errors import TraceError
+from tercet.ir.placements import Host, Mirrored
+
+
+def constant(x: Any) -> Any:
+    """A public array as a traced one, which a loop's index can slice and a secret can be put in."""
+    return as_tensor(x).copy() if is_tracing() else x
+
+
+def share(x: Any) -> Any:
+    """Make a value secret at once, so that nothing that follows runs at its owner."""
+
+    def shared(leaf: Any) -> Tensor:
+        leaf = as_tensor(leaf)
+        return leaf.copy() if leaf.node.is_secret else secret_op("convert", leaf, dtype=leaf.dtype)
+
+    return nests.transform(shared, x) if is_tracing() else x
+
+
+def reveal(x: Any, to: Host | Mirrored | Iterable[Host]) -> Any:
+    """Show a value, or a nest of values, to a host or to several."""
+    groups = list(to) if isinstance(to, list | tuple | set | frozenset) else [to]
+    if not groups or not all(isinstance(group, Host | Mirrored) for group in groups):
+        raise TraceError(
+            f"tc.reveal needs to= a host from tc.hosts(...), or a list of them, not {to!r}"
+        )
+    if not is_tracing():
+        return x
+    ordered = sorted((group for group in groups if isinstance(group, Host | Mirrored)), key=repr)
+    receivers = frozenset[str]().union(*map(current().join, ordered))
+
+    def revealed(leaf: Any) -> Tensor:
+        leaf = as_tensor(leaf)
+        return record("reveal", [leaf], (), leaf.dtype, leaf.shape, receivers)
+
+    return nests.transform(revealed, x)
+
+
+def narrow(x: Any, bound: float) -> Any:
+    """Promise that |x| <= bound. The promise is guarded, and what follows needs fewer bits."""
+    bound = checked_bound(bound)
+    if not isinstance(x, Tensor) or x.dtype.kind == "b":
+        return x
+    return record("narrow", [x], (bound,), x.dtype, x.shape, x.node.holders)
+
+
+def checked_bound(bound: Any) -> float:
+    if not isinstance(bound, numbers.Real) or not 0 < bound < math.inf:
+        raise TraceError(f"a bound is a positive, finite, public number, not {bound!r}")
+    return int(bound) if isinstance(bound, numbers.Integral) else float(bound)

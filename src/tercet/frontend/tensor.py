@@ -1,0 +1,208 @@
+"""The traced tensor. It only forwards: every operator and method is a NumPy function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tercet.frontend.trace import current, describe
+from tercet.ir.errors import TraceError
+from tercet.ir.graph import Node
+from tercet.ir.types import Array, Shape
+
+Method = Callable[..., Any]
+
+
+def _operators(ufunc: np.ufunc) -> tuple[Method, Method, Method]:
+    def in_place(self: Tensor, other: Any) -> Any:
+        return ufunc(self, other, out=self) if self.ndim else ufunc(self, other)
+
+    return lambda self, other: ufunc(self, other), lambda self, other: ufunc(other, self), in_place
+
+
+def _method(function: Callable[..., Any]) -> Method:
+    return lambda self, *args, **keywords: function(self, *args, **keywords)
+
+
+class Tensor:
+    """Stands for an array while a computation is traced.
+
+    As in NumPy, a view stays tied to its base: assigning to either changes both.
+    """
+
+    def __init__(self, node: Node) -> None:
+        self._node, self._scope = node, current().scope
+        self._base: Tensor | None = None
+        self._derive: Method = lambda base: base
+        self._seen = node  # The base's value when this view was derived.
+        self.is_contiguous = True
+
+    @property
+    def node(self) -> Node:
+        if self._base is not None and self._base.node is not self._seen:
+            self._seen, self._node = self._base.node, self._derive(self._base).node
+        return self._node
+
+    def as_view_of(self, base: Tensor, derive: Method, is_contiguous: bool) -> Tensor:
+        """`derive` makes this tensor from its base, and works on NumPy arrays too."""
+        self._base, self._derive, self._seen = base, derive, base.node
+        self.is_contiguous = is_contiguous and base.is_contiguous
+        return self
+
+    def become(self, value: Tensor) -> None:
+        """Take a new value of the same shape and dtype."""
+        if self._base is not None:
+            base = self._base
+            flat = np.ravel(base).copy()
+            flat[np.ravel(self._derive(np.arange(base.size).reshape(base.shape)))] = np.ravel(value)
+            base.become(flat.reshape(base.shape))
+        elif self._scope is not current().scope:
+            raise TraceError("a loop body cannot change an array from outside; make it a carry")
+        else:
+            self._node = value.node
+
+    @property
+    def shape(self) -> Shape:
+        return self._node.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._node.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return self._node.size
+
+    @property
+    def array(self) -> Array | None:
+        """The value, if it is known while tracing."""
+        return self.node.params[0].array if self.node.op == "literal" else None
+
+    def __repr__(self) -> str:
+        return f"<{describe(self.node)}: {self.dtype}{list(self.shape)}>"
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[k] for k in range(len(self)))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **keywords: Any) -> Any:
+        return _dispatch()(
+            ufunc if method == "__call__" else getattr(ufunc, method), args, keywords
+        )
+
+    def __array_function__(self, function: Method, types: Any, args: Any, keywords: Any) -> Any:
+        return _dispatch()(function, args, keywords)
+
+    def __getitem__(self, key: Any) -> Tensor:
+        from tercet.frontend.indexing import get_item
+
+        return get_item(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        from tercet.frontend.indexing import with_item
+
+        self.become(with_item(self, key, value))
+
+    def _needs_value(self, use: str, rewrite: str) -> Array:
+        if self.array is None:
+            raise TraceError(f"{describe(self.node)} cannot {use}; {rewrite}")
+        return self.array
+
+    def __bool__(self) -> bool:
+        rewrite = "compute both sides and choose with np.where(condition, a, b); for `and`, `or`, `not`, `max` and `min`, write &, |, ~, np.maximum and np.minimum"
+        return bool(self._needs_value("decide a branch", rewrite))
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        rewrite = "build arrays with np.stack([...]), convert with x.astype(...), and start an array to assign into with np.zeros_like(x, shape=...)"
+        return np.array(self._needs_value("become a plain NumPy array", rewrite), dtype)
+
+    def item(self) -> Any:
+        rewrite = "keep it as an array and use NumPy's functions on it, such as x.astype(float)"
+        return self._needs_value("become a Python number", rewrite).item()
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __index__(self) -> int:
+        rewrite = "to index a plain array with it, write np.take(tc.constant(array), index, axis=0); to repeat something, use tc.fori_loop with a fixed count"
+        return self._needs_value("be a Python index or size", rewrite).__index__()
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if not name.startswith("_") and hasattr(np.ndarray, name):
+            raise TraceError(f"ndarray.{name} is not supported on traced values")
+        raise AttributeError(f"a traced array has no attribute {name!r}")
+
+    def copy(self, order: str = "C") -> Tensor:
+        return Tensor(self.node)
+
+    def reshape(self, *shape: Any, order: Any = "C") -> Any:
+        return np.reshape(self, shape[0] if len(shape) == 1 else shape, order=order)
+
+    def transpose(self, *axes: Any) -> Any:
+        return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def flatten(self, order: Any = "C") -> Any:
+        return np.ravel(self, order).copy()
+
+    def astype(self, dtype: Any, *, copy: bool = True) -> Any:
+        return _dispatch()(np.astype, (self, np.dtype(dtype)), {})
+
+    def sort(self, axis: int = -1, **keywords: Any) -> None:
+        self.become(np.sort(self, axis, **keywords))  # type: ignore[arg-type]
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def __round__(self, digits: int = 0) -> Any:
+        return np.round(self, digits)
+
+    def __divmod__(self, other: Any) -> Any:
+        return np.divmod(self, other)
+
+    T = property(lambda self: np.transpose(self))
+    mT = property(lambda self: np.swapaxes(self, -1, -2))
+    __add__, __radd__, __iadd__ = _operators(np.add)
+    __sub__, __rsub__, __isub__ = _operators(np.subtract)
+    __mul__, __rmul__, __imul__ = _operators(np.multiply)
+    __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul)
+    __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _operators(np.remainder)
+    __pow__, __rpow__, __ipow__ = _operators(np.power)
+    __and__, __rand__, __iand__ = _operators(np.bitwise_and)
+    __or__, __ror__, __ior__ = _operators(np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
+    __lshift__, __rlshift__, __ilshift__ = _operators(np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _operators(np.right_shift)
+    __lt__, __le__ = _method(np.less), _method(np.less_equal)
+    __gt__, __ge__ = _method(np.greater), _method(np.greater_equal)
+    __eq__, __ne__ = _method(np.equal), _method(np.not_equal)
+    __neg__, __pos__ = _method(np.negative), _method(np.positive)
+    __abs__, __invert__ = _method(np.absolute), _method(np.invert)
+    __hash__ = None  # type: ignore[assignment]
+    all, any, sum, prod = map(_method, (np.all, np.any, np.sum, np.prod))
+    mean, var, std, cumsum = map(_method, (np.mean, np.var, np.std, np.cumsum))
+    min, max, argmin, argmax = map(_method, (np.min, np.max, np.argmin, np.argmax))
+    argsort, take, repeat, dot = map(_method, (np.argsort, np.take, np.repeat, np.dot))
+    ravel, squeeze, swapaxes = map(_method, (np.ravel, np.squeeze, np.swapaxes))
+    clip, round, diagonal, trace = map(_method, (np.clip, np.round, np.diagonal, np.trace))
+    cumprod = _method(np.cumprod)
+
+
+def _dispatch() -> Callable[[Method, Any, Any], Any]:
+    from tercet.frontend.dispatch import dispatch  # It makes tensors, so it imports this module.
+
+    return dispatch

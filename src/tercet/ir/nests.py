@@ -1,0 +1,27 @@
+"""Values nested in tuples, lists and dicts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+
+def transform(function: Callable[[Any], Any], nest: Any) -> Any:
+    """The same nesting, with each leaf replaced."""
+    if isinstance(nest, dict):
+        return {key: transform(function, value) for key, value in nest.items()}
+    if isinstance(nest, tuple | list):
+        items = [transform(function, item) for item in nest]
+        return nest._make(items) if hasattr(nest, "_make") else type(nest)(items)
+    return function(nest)
+
+
+def leaves(nest: Any) -> list[Any]:
+    found: list[Any] = []
+    transform(found.append, nest)
+    return found
+
+
+def refill(nest: Any, values: Iterable[Any]) -> Any:
+    remaining = iter(values)
+    return transform(lambda _: next(remaining), nest)

@@ -1,0 +1,1 @@
+"""The protocols, each written once from a global view, and fixed-point maths above them."""

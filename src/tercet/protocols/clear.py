@@ -1,0 +1,93 @@
+"""Clear values in the host graph: at one host, mirrored among several, or public."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from tercet.ir.disclosures import Check
+from tercet.ir.graph import Node
+from tercet.ir.intervals import Interval
+from tercet.ir.placements import EVERYONE, Holders
+from tercet.ir.types import BOOL, Array, Shape
+from tercet.protocols.circuit import Circuit, Message
+
+
+@dataclass(frozen=True)
+class Clear:
+    """`bounds` is what follows from the declared bounds. It is checked when the value is shared."""
+
+    node: Node
+    bounds: Interval[Fraction] | None = None
+    input_name: str = ""  # If this is an input, or some of its elements.
+    advice: str = ""  # What to do if a check of it fails, where that is not the usual.
+
+    @property
+    def shape(self) -> Shape:
+        return self.node.shape
+
+    @property
+    def array(self) -> Array | None:
+        """The value, if it is known at compile time."""
+        return self.node.params[0].array if self.node.op == "literal" else None
+
+
+def integer_range(dtype: np.dtype[Any]) -> Interval[int]:
+    return (
+        Interval(0, 1)
+        if dtype == BOOL
+        else Interval(int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+    )
+
+
+def holders_in_order(circuit: Circuit, holders: Holders) -> list[str]:
+    return [name for name in circuit.parties if holders == EVERYONE or name in holders]
+
+
+def told(
+    circuit: Circuit, x: Node, holders: Holders, form: str, after: tuple[Node, ...] = ()
+) -> Node:
+    """Have a holder send a clear value to those of `holders` who lack it."""
+    if x.holders == EVERYONE:
+        return x
+    sender = holders_in_order(circuit, x.holders)[0]
+    for name in holders_in_order(circuit, holders):
+        if name not in x.holders:
+            x = circuit.send(x, Message(sender, name, form), after)
+    return x
+
+
+def require_within(
+    circuit: Circuit, x: Clear, limits: Interval[Fraction], scale: int | None = None
+) -> None:
+    """Have the holders check a value in the clear. With a scale, it must not all round to 0."""
+    node = x.node
+    low: float
+    if node.dtype.kind == "f":
+        low, high = float(limits.low), float(limits.high)
+    else:
+        whole = integer_range(node.dtype)
+        low, high = max(math.ceil(limits.low), whole.low), min(math.floor(limits.high), whole.high)
+        if (low, high) == (whole.low, whole.high):
+            return
+    owners = tuple(holders_in_order(circuit, node.holders))
+    if x.input_name:
+        subject = f"the input {x.input_name!r} of {owners[0]}"
+        advice = f'declare its bound, as in inputs={{"{x.input_name}": tc.Input({owners[0]}, bound=...)}}'
+    else:
+        subject = f"a value that {owners[0]} computed"
+        advice = "state its bound with tc.narrow(value, bound), or widen its inputs' bounds"
+    condition = (
+        f"lie within the bound {high:.10g}"
+        if low == -high
+        else f"lie within the bounds {low:.10g} to {high:.10g}"
+    )
+    check = Check(owners, subject, condition, x.advice or advice, circuit.source)
+    made_before = len(node.scope.nodes)
+    circuit.add("check", [node], (low, high, scale, check), BOOL, node.shape, node.holders)
+    if len(node.scope.nodes) > made_before:
+        circuit.clear_checks.append(check)

@@ -1,0 +1,64 @@
+"""Public arrays as fixed-point numbers."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from tercet.ir.errors import TraceError
+from tercet.ir.types import WIDEST, Array
+from tercet.protocols.numbers import Number
+from tercet.protocols.trio import Trio
+
+
+def encoded(trio: Trio, values: Array, scale: int | None = None) -> Number:
+    """Rounded like an input, or to `scale`. Fractional bits that no element uses are dropped."""
+    if values.dtype.kind != "f":
+        return Number.public(trio, values.astype(np.uint8) if values.dtype == bool else values)
+    scale = trio.fixed.fractional if scale is None else scale
+    largest = float(np.abs(values).max(initial=0))
+    if not math.isfinite(largest) or math.frexp(largest)[1] + scale > WIDEST - 3:
+        raise TraceError(
+            f"the constant {largest:g} cannot be held as {trio.fixed}; use a finite one that is "
+            "just large enough for its purpose",
+            trio.circuit.source,
+        )
+    units = np.rint(np.ldexp(values.astype(np.float64), scale))
+    if math.frexp(largest)[1] + scale < 63:
+        integers = units.astype(np.int64)
+    else:
+        integers = np.array([int(unit) for unit in units.flat], object).reshape(units.shape)
+    used = int(np.bitwise_or.reduce(np.ravel(integers), initial=0))
+    unused = min((used & -used).bit_length() - 1, scale) if used else scale
+    return Number.public(trio, np.asarray(integers >> unused, integers.dtype), scale - unused)
+
+
+def factor_scales(values: Array, x: Number, terms: int | None = None) -> tuple[int, int]:
+    """The scales for a public factor of x: the least that is promised, and one that is ample.
+
+    The least keeps `fractional` significant bits: of each element, or of a matrix's largest. At
+    the ample one, rounding the factor moves the product by under a quarter of a unit.
+    """
+    fractional = x.trio.fixed.fractional
+    ample = max(x.bits - x.scale + fractional + 1 + ((terms or 1) - 1).bit_length(), 0)
+    sizes = np.abs(values[values != 0]).astype(np.float64)
+    size = float(sizes.min(initial=1) if terms is None else sizes.max(initial=0))
+    least = fractional - min(math.frexp(size)[1], 0)
+    return min(least, ample), ample
+
+
+def as_factor(values: Array, x: Number, ring: int, terms: int | None = None) -> Number:
+    """Encode a factor of x as precisely as is useful, and as the ring allows."""
+    least, ample = factor_scales(values, x, terms)
+    largest = math.frexp(float(np.abs(values.astype(np.float64)).max(initial=0)))[1]
+    room = ring - 3 - x.bits - (terms or 0).bit_length() - largest
+    return encoded(x.trio, values, min(max(least, min(ample, room)), WIDEST - 4 - largest))
+
+
+def clamped(values: Array, x: Number) -> Array:
+    """Values that compare with x as these do, and that can be encoded even if these cannot."""
+    if values.dtype.kind != "f":
+        return values
+    limit = 2.0 ** (max(x.bits - x.scale, 0) + 1)
+    return np.asarray(np.clip(values.astype(np.float64), -limit, limit))

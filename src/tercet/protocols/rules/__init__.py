@@ -1,0 +1,6 @@
+"""What each primitive of the logical graph does to secrets. One family of ops a file."""
+
+from tercet.protocols.rules import arithmetic, layout, logic, smooth
+from tercet.protocols.rules.registry import RULES, Op, Rule
+
+__all__ = ["RULES", "Op", "Rule", "arithmetic", "layout", "logic", "smooth"]

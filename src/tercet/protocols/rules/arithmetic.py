@@ -1,0 +1,88 @@
+"""Sums and products."""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+
+from tercet.ir.types import WIDEST
+from tercet.protocols import constants, room, sharing
+from tercet.protocols.clear import Clear
+from tercet.protocols.numbers import Number
+from tercet.protocols.rules.registry import Op, rule
+
+
+@rule("add", unrounded=True)
+def add(op: Op, x: Number, y: Number) -> Number:
+    x, y = room.aligned(x, y, headroom=1, exact=op.exact)
+    return x + y
+
+
+@rule("subtract", unrounded=True)
+def subtract(op: Op, x: Number, y: Number) -> Number:
+    x, y = room.aligned(x, y, headroom=1, exact=op.exact)
+    return x - y
+
+
+@rule("negative", unrounded=True)
+def negative(op: Op, x: Number) -> Number:
+    return -x
+
+
+@rule("multiply", unrounded=True, public=True)
+def multiply(op: Op, x: Number | Clear, y: Number | Clear) -> Number:
+    return room.multiply(*_factors(op, x, y, None), exact=op.exact)
+
+
+@rule("matmul", elementwise=False, public=True)
+def matmul(op: Op, x: Number | Clear, y: Number | Clear) -> Number:
+    """(batch, rows, length) @ (batch, length, columns)."""
+    terms = x.shape[2]
+    return room.multiply(*_factors(op, x, y, terms), exact=op.exact, terms=terms)
+
+
+def _factors(
+    op: Op, x: Number | Clear, y: Number | Clear, terms: int | None
+) -> tuple[Number, Number]:
+    if isinstance(x, Clear):
+        second, first = _factors(op, op.number(y), x, terms)
+        return first, second
+    if isinstance(y, Number):
+        first = room.finished(x)
+        return first, first if y is x else room.finished(y)
+    # An element-wise factor is worth the widest ring; a matrix product would be several times slower.
+    ring = op.trio.fixed.ring
+    if y.array is None:
+        return room.finished(x), _running_factor(op, y)
+    factor = constants.as_factor(y.array, x, ring if terms else WIDEST, terms)
+    if x.scale > op.trio.fixed.fractional and x.bits + factor.bits + 2 > ring:
+        return _factors(op, room.finished(x), y, terms)
+    return x, factor
+
+
+def _running_factor(op: Op, y: Clear) -> Number:
+    """A public factor that only a run computes, such as a falling learning rate."""
+    fractional = op.trio.fixed.fractional
+    scale = 2 * fractional
+    if y.bounds and (smallest := max(y.bounds.low, -y.bounds.high)) > 0:
+        scale = fractional + min(math.ceil(1 / smallest).bit_length(), 2 * fractional)
+    largest = math.ceil(y.bounds.magnitude).bit_length() if y.bounds else op.trio.fixed.integral
+    factor = sharing.share(op.trio, y, max(min(scale, 100 - largest), fractional))
+    assert isinstance(factor, Number)
+    return factor
+
+
+@rule("sum", elementwise=False, unrounded=True)
+def total(op: Op, x: Number) -> Number:
+    """Over the middle axis of a tensor of rank 3."""
+    return room.with_headroom(x, x.shape[1].bit_length(), exact=op.exact).sum()
+
+
+@rule("narrow")
+def narrow(op: Op, x: Number) -> Number:
+    return x.guarded(guard_bits(op.params[0], x.scale), "tc.narrow promises that it does")
+
+
+def guard_bits(bound: float, scale: int) -> int:
+    """The tightest guard that lets a bound pass."""
+    return (math.ceil(Fraction(bound) * 2**scale) - 1).bit_length()

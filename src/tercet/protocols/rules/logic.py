@@ -1,0 +1,83 @@
+"""Comparisons, selection, and ops on booleans."""
+
+from __future__ import annotations
+
+from tercet.ir.intervals import Interval
+from tercet.protocols import room
+from tercet.protocols.bits import Bits
+from tercet.protocols.clear import Clear
+from tercet.protocols.control import Secret
+from tercet.protocols.numbers import Number
+from tercet.protocols.rules.registry import Op, rule
+
+
+def _comparable(op: Op, x: Number | Clear, y: Number | Clear) -> list[Number]:
+    return room.aligned(op.number(x, y), op.number(y, x), headroom=1, exact=True)
+
+
+@rule("less", public=True, large=True)
+def less(op: Op, x: Number | Clear, y: Number | Clear) -> Bits:
+    x, y = _comparable(op, x, y)
+    return (x - y).is_negative()
+
+
+@rule("equal", public=True, large=True)
+def equal(op: Op, x: Number | Clear, y: Number | Clear) -> Bits:
+    x, y = _comparable(op, x, y)
+    return (x - y).is_zero()
+
+
+def larger(x: Number, y: Number) -> Number:
+    """Of two numbers at one scale."""
+    difference = x - y
+    difference = difference.with_shares(difference.shares.exchanged())
+    result = difference.only_where(~difference.is_negative()) + y
+    low, high = max(x.interval.low, y.interval.low), max(x.interval.high, y.interval.high)
+    return Number(result.shares, result.shape, result.scale, Interval(low, high))
+
+
+@rule("maximum", large=True)
+def maximum(op: Op, x: Number, y: Number) -> Number:
+    return larger(*_comparable(op, x, y))
+
+
+@rule("minimum", large=True)
+def minimum(op: Op, x: Number, y: Number) -> Number:
+    x, y = _comparable(op, x, y)
+    return -larger(-x, -y)
+
+
+@rule("where")
+def where(op: Op, condition: Bits, x: Secret, y: Secret) -> Secret:
+    if isinstance(x, Number) and isinstance(y, Number):
+        x, y = room.aligned(x, y, exact=True)
+        return x.where(condition, y)
+    assert isinstance(x, Bits) and isinstance(y, Bits)
+    return condition.choose(x, y)
+
+
+@rule("logical_and")
+def logical_and(op: Op, x: Bits, y: Bits) -> Bits:
+    return x & y
+
+
+@rule("logical_xor")
+def logical_xor(op: Op, x: Bits, y: Bits) -> Bits:
+    return x ^ y
+
+
+@rule("logical_not")
+def logical_not(op: Op, x: Bits) -> Bits:
+    return ~x
+
+
+@rule("convert", unrounded=True)
+def convert(op: Op, x: Secret) -> Secret:
+    """Share a value, or change its dtype where that keeps the value."""
+    return Number.from_bits(x) if isinstance(x, Bits) and op.dtype.kind != "b" else x
+
+
+@rule("mask")
+def mask(op: Op, condition: Bits, x: Number) -> Number:
+    """A product with a boolean. Unlike `where`, it excuses no failure."""
+    return x.only_where(condition)

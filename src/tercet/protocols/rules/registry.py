@@ -1,0 +1,64 @@
+"""The table of primitives on secrets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tercet.ir.types import Shape
+from tercet.protocols import constants, sharing
+from tercet.protocols.clear import Clear
+from tercet.protocols.control import Secret
+from tercet.protocols.numbers import Number
+from tercet.protocols.trio import Trio
+
+Function = TypeVar("Function", bound=Callable[..., Secret])
+
+
+@dataclass(frozen=True)
+class Op:
+    """One use of a primitive: the type of its result, and its public settings."""
+
+    trio: Trio
+    dtype: np.dtype[Any]
+    shape: Shape
+    params: tuple[Any, ...]
+
+    @property
+    def exact(self) -> bool:
+        return self.dtype.kind != "f"
+
+    def number(self, x: Number | Clear, against: Number | Clear | None = None) -> Number:
+        """Encode a public operand. One that is only compared `against` another may be infinite."""
+        if isinstance(x, Number):
+            return x
+        if x.array is not None and isinstance(against, Number):
+            return constants.encoded(self.trio, constants.clamped(x.array, against))
+        shared = sharing.share(self.trio, x)
+        assert isinstance(shared, Number)
+        return shared
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Booleans reach `lower` as `Bits`, and other operands as `Number`s of the type's precision."""
+
+    lower: Callable[..., Secret]
+    elementwise: bool = True  # So a failed element matters only if it is used.
+    unrounded: bool = False  # It takes operands whose rounding was put off.
+    public: bool = False  # It takes public numbers as `Clear`, and encodes them itself.
+    large: bool = False  # It lowers to many nodes, so frequent uses share one subroutine.
+
+
+RULES: dict[str, Rule] = {}
+
+
+def rule(name: str, **traits: bool) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        RULES[name] = Rule(function, **traits)
+        return function
+
+    return register

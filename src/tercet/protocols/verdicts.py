@@ -1,0 +1,96 @@
+"""Guards cost no round until something is opened: they feed digests, which P2 then compares."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from tercet.ir.disclosures import Check
+from tercet.ir.graph import Graph, Node
+from tercet.ir.placements import EVERYONE
+from tercet.ir.types import BOOL, RING, UINT64
+from tercet.protocols.circuit import Circuit, Local, Message
+from tercet.vm.bytecode import KeyName
+
+
+@dataclass
+class Unsettled:
+    """The guards of one scope that no verdict has covered yet."""
+
+    nodes: list[Node] = field(default_factory=list)  # They must have run before the verdict.
+    guards: dict[int, None] = field(default_factory=dict)
+    verdict: tuple[Node, ...] = ()  # The last one, if there was any.
+    opens: bool = False  # Whether anything in this scope waits for a verdict.
+
+
+class Verdicts:
+    def __init__(self, circuit: Circuit, names: tuple[str, ...]) -> None:
+        self.circuit, self.names = circuit, names
+        self._unsettled = Unsettled()
+        self._compared: set[tuple[Node, Node]] = set()
+
+    def require_equal(self, first: Local, second: Local, check: Check) -> None:
+        """Have the next verdict fail unless P0's words equal P1's. It costs no message.
+
+        Each XORs into its digest a PRF of every (position, word), under a key that P2 lacks.
+        Positions never repeat, so the digests differ (but for 2^-128) if any word does, and P2
+        sees one pseudorandom value if they are equal and two if not.
+        """
+        if first.node is second.node or (first.node, second.node) in self._compared:
+            return
+        self._compared.add((first.node, second.node))
+        circuit, guard = self.circuit, len(self.circuit.guards)
+        circuit.guards.append(check)
+        scope = max(first.node.scope, second.node.scope, key=lambda graph: graph.depth)
+        params = (KeyName(frozenset(self.names[:2]), "digests"), guard)
+        for words, name in zip((first, second), self.names[:2], strict=True):
+            holder = frozenset([name])
+            assert words.holders == EVERYONE or holder <= words.holders
+            node = circuit.add(
+                "digest", [words.node], params, RING, (words.size,), holder, fresh_in=scope
+            )
+            self._unsettled.nodes.append(node)
+        self._unsettled.guards[guard] = None
+
+    def settle(self) -> tuple[Node, ...]:
+        """Have P2 judge the guards so far. Whatever is opened must wait for the nodes returned."""
+        circuit, state = self.circuit, self._unsettled
+        state.opens = True
+        if state.guards:
+            seals, (p0, p1, p2) = [], self.names
+            for name in p0, p1:
+                waits = [*(x for x in state.nodes if x.holders & {name, *EVERYONE}), *state.verdict]
+                params, holder = (tuple(state.guards),), frozenset([name])
+                seal = circuit.add(
+                    "seal", waits, params, UINT64, (2,), holder, fresh_in=circuit.scope
+                )
+                seals.append(circuit.send(seal, Message(name, p2, "digest")))
+            differ = circuit.add("differ", seals, (), UINT64, (), frozenset([p2]))
+            for name in circuit.parties:
+                if name != p2:
+                    differ = circuit.send(differ, Message(p2, name, "verdict"))
+            state.verdict = (circuit.add("verdict", [differ], (), BOOL, (), EVERYONE),)
+            state.nodes, state.guards = [], {}
+        return state.verdict
+
+    @contextmanager
+    def inside(self, body: Graph) -> Iterator[Unsettled]:
+        """Build a loop body or function, and collect what it leaves unsettled."""
+        outer, self._unsettled = self._unsettled, Unsettled()
+        with self.circuit.inside(body):
+            yield self._unsettled
+            if self._unsettled.opens:  # The next pass opens something too.
+                self.settle()
+        self._unsettled = outer
+
+    def before(self, inner: Unsettled) -> tuple[Node, ...]:
+        """What a body has to wait for."""
+        return self.settle() if inner.opens else ()
+
+    def after(self, run: Node, inner: Unsettled) -> None:
+        """Take over the guards of a body that has been run."""
+        self._unsettled.opens |= inner.opens
+        if inner.guards:
+            self._unsettled.nodes.append(run)
+            self._unsettled.guards.update(inner.guards)

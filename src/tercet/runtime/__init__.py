@@ -1,0 +1,1 @@
+"""Running the parties, setting up their keys, and reading and writing files."""
