@@ -60,7 +60,7 @@ class Computation:
                 parameter.VAR_KEYWORD,
             ):
                 raise TraceError(
-                    f"inputs names {name!r}, which is not a parameter of {self.name}{self.signature}"
+                    f"inputs names {name!r}, which is no parameter of {self.name}{self.signature}"
                 )
         self._plans: dict[Hashable, Plan] = {}
         self._lock = threading.Lock()
@@ -117,6 +117,6 @@ def _fingerprint(value: Any) -> Hashable:
     if type(value) is np.ndarray and value.dtype.kind in "biuf":
         return Literal(value)
     if value is None or isinstance(value, int | float | np.generic):
-        return type(value), repr(value)
+        return type(value).__name__, repr(value)
     # Any other object might change unseen, so it is traced afresh at each call.
     return (type(value), value) if isinstance(value, _IMMUTABLE) else object()

@@ -72,7 +72,8 @@ class _Lives:
         self.lasting.update(storage for storage, found in regions.items() if len(found) > 1)
 
     def _region(self, block: Block) -> dict[int, list[int]]:
-        self.regions.append(spans := {})
+        spans: dict[int, list[int]] = {}
+        self.regions.append(spans)
         self._walk(block, spans)
         return spans
 

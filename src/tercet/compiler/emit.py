@@ -102,7 +102,7 @@ class _Writer:
         self.block.instructions += instructions
 
     def move(self, source: Buffer, target: Buffer) -> None:
-        if source != target and target.count:
+        if source != target and target.length:
             self.add(select.move(source, target))
 
     def buffer(self, node: Node) -> Buffer:
@@ -141,7 +141,7 @@ class _Writer:
             sender, receiver, _ = node.params[0]
             if sender == self.party and node.size:
                 exchange.sends.setdefault(receiver, []).append(self.buffer(node))
-            elif receiver == self.party and self.shared.define(node).count:
+            elif receiver == self.party and self.shared.define(node).length:
                 exchange.receives.setdefault(sender, []).append(self.buffers[node])
         self.add(exchange)
 
@@ -175,7 +175,7 @@ class _Writer:
                     self.shared.program.zeroed.append(target)
             elif source != (target := self.buffers[carries[position]]):
                 if source.storage in kept:
-                    self.move(source, source := self.shared.new(source.count, source.itemsize))
+                    self.move(source, source := self.shared.new(source.length, source.itemsize))
                 moves.append((source, target))
             self.shared.results[run, position] = target
         for source, target in moves:
@@ -205,7 +205,7 @@ class _Writer:
             case "seal":
                 rows, types = (
                     list(node.params[0]),
-                    ((UINT64, (shared.digests.count // 2, 2)), (UINT64, (2,))),
+                    ((UINT64, (shared.digests.length // 2, 2)), (UINT64, (2,))),
                 )
                 kernel = ClearCall(
                     lambda digests: np.bitwise_xor.reduce(digests[rows]), types, node.source
@@ -218,7 +218,7 @@ class _Writer:
             case "view" if len(args) == 1 and node.params[0].is_dense:
                 base = self.buffer(args[0])
                 self.buffers[node] = base._replace(
-                    count=node.size, first=base.first + node.params[0].offset
+                    length=node.size, first=base.first + node.params[0].offset
                 )
             case _:
                 sources = [self.buffer(arg) for arg in args]
@@ -282,7 +282,7 @@ class _Loop:
         elif op == "view":
             base = self.writer.buffer(node.args[0])
             item = self.load(
-                node, base._replace(count=1, first=base.first + params[0].offset), "single"
+                node, base._replace(length=1, first=base.first + params[0].offset), "single"
             )
         else:
             args = tuple(map(self.read, node.args[: 1 if op in ("send", "decode") else None]))

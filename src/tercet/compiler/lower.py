@@ -25,9 +25,11 @@ from tercet.protocols.trio import Trio
 from tercet.protocols.verdicts import Verdicts
 
 # IEEE 754 fixes the results of these, so hosts that repeat them agree to the last bit.
-_REPEATABLE = frozenset(
-    ["add", "subtract", "multiply", "divide", "negative", "absolute", "sqrt", "square", "floor", "ceil", "trunc", "rint", "astype", "where", "less", "less_equal", "greater", "greater_equal", "equal", "not_equal"]
-)
+_REPEATABLE = {
+    "add", "subtract", "multiply", "divide", "negative", "absolute", "sqrt", "square", "floor",
+    "ceil", "trunc", "rint", "astype", "where", "less", "less_equal", "greater", "greater_equal",
+    "equal", "not_equal",
+}  # fmt: skip
 
 Failures = list[tuple[Bits, Check]]
 
@@ -74,7 +76,7 @@ class Lowering:
 
     def value(self, node: Node) -> Value:
         if node.op == "result":
-            return self.loops[node.args[0]][node.params[0]]
+            return self.loops[node.args[0]][int(node.params[0])]
         if node.op == "reveal":
             return self.reveal(node)
         return self.secret_op(node) if node.is_secret else self.clear_op(node)
@@ -130,12 +132,13 @@ class Lowering:
         return Clear(told(self.circuit, made, node.holders, "public"), known, name)
 
     def default_bounds(self) -> bounds.Bounds | None:
-        return self.placement and around_zero(Fraction(2**self.placement.dtype.integral))
+        return around_zero(Fraction(2**self.trio.fixed.integral)) if self.placement else None
 
     def secret_op(self, node: Node) -> Secret:
         rule = RULES[node.op]
         operands = [self.operand(node, arg, rule) for arg in node.args]
-        self.trio.failures = own = [] if node in self.uses.discardable else None
+        own: Failures | None = [] if node in self.uses.discardable else None
+        self.trio.failures = own
         compute = functools.partial(self.apply, node, rule)
         secrets = [x for x in operands if not isinstance(x, Clear)]
         if (

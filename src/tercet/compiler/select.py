@@ -24,15 +24,15 @@ def flat(count: int) -> View:
 
 
 def move(source: Buffer, target: Buffer) -> Apply:
-    view = flat(target.count)
+    view = flat(target.length)
     return Apply(Copy(view, source.itemsize, view, target.itemsize), (source, target))
 
 
 def instructions(node: Node, sources: Sequence[Buffer], target: Buffer) -> list[Apply]:
     if node.op == "concatenate":
         (outer,), start, steps = node.params, 0, []
-        for source in (source for source in sources if source.count):
-            place = View((outer, source.count // outer), (node.size // outer, 1), start)
+        for source in (source for source in sources if source.length):
+            place = View((outer, source.length // outer), (node.size // outer, 1), start)
             kernel = Copy(View.of(place.shape), source.itemsize, place, target.itemsize)
             steps.append(Apply(kernel, (source, target)))
             start += place.shape[1]
@@ -55,7 +55,7 @@ def _kernel(node: Node, sources: Sequence[Buffer], target: Buffer) -> Kernel:
             return ClearCall(lambda a, b: np.any(a != b), types, node.source)
         case "index" | "take":
             scatters = node.params == (True,)
-            return Index(scatters, node.size, sources[0].count, (sizes[0], sizes[1], sizes[2]))
+            return Index(scatters, node.size, sources[0].length, (sizes[0], sizes[1], sizes[2]))
         case "sum":
             return Sum(node.params[0], (sizes[0], sizes[1]))
         case "running_sum":
@@ -63,9 +63,9 @@ def _kernel(node: Node, sources: Sequence[Buffer], target: Buffer) -> Kernel:
         case "matmul":
             return Matmul(node.params[0], node.width, (sizes[0], sizes[1], sizes[2]))
         case "planes":
-            return Planes(sources[0].count, sizes[0], node.params[0])
+            return Planes(sources[0].length, sizes[0], node.params[0])
         case "subset_sums":
-            return SubsetSums(sources[0].count, sizes[0], node.args[1].shape[0], node.params[0])
+            return SubsetSums(sources[0].length, sizes[0], node.args[1].shape[0], node.params[0])
         case "permutation":
             return Permutation(*node.params)
     raise AssertionError(f"no kernel for {node.op}")

@@ -84,14 +84,15 @@ def render_loop(processor: Processor, loop: Code) -> str:
         for kind, slot, trees, _ in loop.sinks:
             if kind == "store":
                 address = _address(code, loop, slot, vectors.index)
-                values, dtype = [names[k] for k in trees], loop.steps[trees[0]].dtype
-                _store(code, address, loop.operands[slot].itemsize, values, dtype)
+                limbs, dtype = [names[k] for k in trees], loop.steps[trees[0]].dtype
+                _store(code, address, loop.operands[slot].itemsize, limbs, dtype)
         live = live_lanes(code, numbers, count)
         for k, (kind, _, trees, key_slot) in enumerate(folds):
             if kind == "flag":
                 new = code.do(f"and {WORDS} {names[trees[0]]}, {live}")
             else:
-                new = aes.digest(code, code.pointer(key_slot), *(names[t] for t in trees), live)
+                positions, values = names[trees[0]], names[trees[1]]
+                new = aes.digest(code, code.pointer(key_slot), positions, values, live)
             fold = "or" if kind == "flag" else "xor"
             vectors.carried[k] = code.do(f"{fold} {WORDS} {vectors.carried[k]}, {new}")
     for (kind, slot, _, _), total in zip(folds, vectors.carried, strict=True):

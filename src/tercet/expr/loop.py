@@ -88,7 +88,7 @@ class Code:
 
     @functools.cached_property
     def counters(self) -> list[tuple[int, int, bool]]:
-        """For each stream and digest: its counter's slot, its offset's argument, and which it is."""
+        """For each stream and digest: its counter's slot, its offset's argument, its kind."""
         ends = [(step.args[0], False) for step in self.steps if step.op == "stream"]
         ends += [(trees[0], True) for kind, _, trees, _ in self.sinks if kind == "digest"]
         found = []

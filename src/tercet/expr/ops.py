@@ -60,7 +60,7 @@ OPS: dict[str, Op] = {
     "rint": _float_intrinsic(np.rint, "roundeven"),
     "trunc": _float_intrinsic(np.trunc, "trunc"),
     "select": Op(
-        lambda a, b, condition: np.where(condition, a, b),
+        lambda *args: np.asarray(np.where(args[2], args[0], args[1])),
         {"biuf": "select {b} {2}, {t} {0}, {t} {1}"},
     ),
 }

@@ -41,6 +41,8 @@ def _step(
     count: int,
     operands: Sequence[Array],
 ) -> Array:
+    slot: int
+    limb: int
     match step.op:
         case "constant":
             return _from_bits(step.value, step.dtype)

@@ -57,7 +57,8 @@ def name_of(function: Callable[..., Any]) -> str:
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
         return f"{name_of(owner)}.{function.__name__}"
     module = getattr(function, "__module__", None) or "numpy"
-    return f"{'tc' if module.startswith('tercet') else module.replace('numpy', 'np')}.{function.__name__}"
+    prefix = "tc" if module.startswith("tercet") else module.replace("numpy", "np")
+    return f"{prefix}.{function.__name__}"
 
 
 def dispatch(function: Callable[..., Any], args: Sequence[Any], keywords: dict[str, Any]) -> Any:

@@ -67,7 +67,8 @@ def with_item(x: Tensor, key: Any, value: Any) -> Tensor:
             return rearranged(lambda old, new: _assigned(old, key, new), x, value)
         if not all(_is_known_with(part, x) and _is_known_with(part, value) for part in traced):
             raise TraceError(
-                "assigning at a secret index is not supported; use np.where(np.arange(n) == index, value, x)"
+                "assigning at a secret index is not supported; "
+                "use np.where(np.arange(n) == index, value, x)"
             )
         positions = _positions(x.shape, key)
         with unpinned():
@@ -139,7 +140,7 @@ def _by_secret(x: Tensor, key: Key) -> Tensor:
     hidden = [k for k, part in enumerate(key) if isinstance(part, Tensor)]
     rest = [part for part in key if not isinstance(part, Tensor)]
     if len(hidden) == len(key) > 1:  # One index for each leading axis: make them one.
-        flat = _flat_index([part for part in key], x.shape)
+        flat = _flat_index(list(key), x.shape)
         return as_tensor(np.take(x.reshape((-1, *x.shape[len(key) :])), flat, axis=0))
     if (
         len(hidden) != 1

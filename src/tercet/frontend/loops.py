@@ -99,8 +99,8 @@ def _refilled(nest: Any, values: Any) -> Any:
 def _repeat(count: int, step: Step, initial: Any) -> tuple[Any, Any]:
     if not is_tracing():
         rows = []
-        for index in range(count):
-            initial, row = step(index, initial)
+        for number in range(count):
+            initial, row = step(number, initial)
             rows.append(_present(row))
         return initial, _refilled(row, map(np.stack, zip(*rows, strict=True)))
     trace, source = current(), user_line()

@@ -132,7 +132,7 @@ def taken(x: Tensor, positions: Any) -> Tensor:
 
 
 def rearranged(function: Callable[..., Array], *operands: Any) -> Tensor:
-    """Any NumPy function that only moves and repeats elements: see what it does to their numbers."""
+    """Any NumPy function that only moves and repeats elements, tried on their numbers."""
     tensors = [as_tensor(x) for x in operands]
     ends = np.cumsum([x.size for x in tensors])
     numbered = [

@@ -58,6 +58,6 @@ def narrow(x: Any, bound: float) -> Any:
 
 
 def checked_bound(bound: Any) -> float:
-    if not isinstance(bound, numbers.Real) or not 0 < bound < math.inf:
+    if not isinstance(bound, numbers.Real) or not 0 < float(bound) < math.inf:
         raise TraceError(f"a bound is a positive, finite, public number, not {bound!r}")
     return int(bound) if isinstance(bound, numbers.Integral) else float(bound)

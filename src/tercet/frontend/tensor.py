@@ -22,7 +22,7 @@ def _operators(ufunc: np.ufunc) -> tuple[Method, Method, Method]:
     return lambda self, other: ufunc(self, other), lambda self, other: ufunc(other, self), in_place
 
 
-def _method(function: Callable[..., Any]) -> Method:
+def _method(function: Any) -> Method:
     return lambda self, *args, **keywords: function(self, *args, **keywords)
 
 
@@ -55,7 +55,7 @@ class Tensor:
         """Take a new value of the same shape and dtype."""
         if self._base is not None:
             base = self._base
-            flat = np.ravel(base).copy()
+            flat = base.flatten()
             flat[np.ravel(self._derive(np.arange(base.size).reshape(base.shape)))] = np.ravel(value)
             base.become(flat.reshape(base.shape))
         elif self._scope is not current().scope:
@@ -119,11 +119,17 @@ class Tensor:
         return self.array
 
     def __bool__(self) -> bool:
-        rewrite = "compute both sides and choose with np.where(condition, a, b); for `and`, `or`, `not`, `max` and `min`, write &, |, ~, np.maximum and np.minimum"
+        rewrite = (
+            "compute both sides and choose with np.where(condition, a, b); for `and`, `or`, "
+            "`not`, `max` and `min`, write &, |, ~, np.maximum and np.minimum"
+        )
         return bool(self._needs_value("decide a branch", rewrite))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
-        rewrite = "build arrays with np.stack([...]), convert with x.astype(...), and start an array to assign into with np.zeros_like(x, shape=...)"
+        rewrite = (
+            "build arrays with np.stack([...]), convert with x.astype(...), and start an array to"
+            " assign into with np.zeros_like(x, shape=...)"
+        )
         return np.array(self._needs_value("become a plain NumPy array", rewrite), dtype)
 
     def item(self) -> Any:
@@ -137,7 +143,10 @@ class Tensor:
         return int(self.item())
 
     def __index__(self) -> int:
-        rewrite = "to index a plain array with it, write np.take(tc.constant(array), index, axis=0); to repeat something, use tc.fori_loop with a fixed count"
+        rewrite = (
+            "to index a plain array with it, write np.take(tc.constant(array), index, axis=0); to"
+            " repeat something, use tc.fori_loop with a fixed count"
+        )
         return self._needs_value("be a Python index or size", rewrite).__index__()
 
     def __getattr__(self, name: str) -> NoReturn:

@@ -21,7 +21,7 @@ _pinned: ContextVar[tuple[Placement, ...]] = ContextVar("pinned", default=())
 
 def common(first: Holders, second: Holders) -> Holders:
     """Who holds both of two values."""
-    if first == EVERYONE or first == second:
+    if first in (EVERYONE, second):
         return second
     return first if second == EVERYONE else first & second
 
@@ -120,7 +120,7 @@ def mirrored(first: Host, second: Host, third: Host) -> Mirrored:
 
 
 def replicated(first: Host, second: Host, third: Host, dtype: Fixed | None = None) -> Replicated:
-    """A placement for secrets shared among three hosts; floats are `tc.fixed(24, 30)` by default."""
+    """A placement for secrets shared among three hosts. The default is `tc.fixed(24, 30)`."""
     if not isinstance(dtype, Fixed | None):
         raise TraceError(f"dtype is a tc.fixed(integral, fractional), not {dtype!r}")
     return Replicated((first, second, third), dtype or Fixed(24, 30))

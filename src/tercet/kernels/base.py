@@ -14,9 +14,9 @@ READ_SLACK = 2048  # It may read this many.
 
 
 class Extent(NamedTuple):
-    """The operand that a kernel expects: at least `count` items of exactly `itemsize` bytes."""
+    """The operand that a kernel expects: at least `length` items of exactly `itemsize` bytes."""
 
-    count: int
+    length: int
     itemsize: int
     is_written: bool = False
 

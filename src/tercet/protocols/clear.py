@@ -77,7 +77,8 @@ def require_within(
     owners = tuple(holders_in_order(circuit, node.holders))
     if x.input_name:
         subject = f"the input {x.input_name!r} of {owners[0]}"
-        advice = f'declare its bound, as in inputs={{"{x.input_name}": tc.Input({owners[0]}, bound=...)}}'
+        declared = f'"{x.input_name}": tc.Input({owners[0]}, bound=...)'
+        advice = f"declare a bound that holds, as in inputs={{{declared}}}"
     else:
         subject = f"a value that {owners[0]} computed"
         advice = "state its bound with tc.narrow(value, bound), or widen its inputs' bounds"

@@ -56,7 +56,7 @@ def signed_rows(like: Number, halves: Sequence[Local], columns: Sequence[Column]
 
 
 def at_one_hot(like: Number, one_hot: Boolean, columns: Sequence[Column]) -> list[Number]:
-    """Each column's entry at the bit that is set, or 0 if none is. A column of ones finds the sign."""
+    """Each column's entry at the bit that is set, or 0. A column of ones finds the sign."""
     sign, *rows = signed_rows(like, one_hot.halves(), [[1] * len(columns[0]), *columns])
     return [
         (sign * row).known_within(min(0, *column), max(0, *column))

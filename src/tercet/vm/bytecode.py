@@ -20,13 +20,13 @@ class Buffer(NamedTuple):
     """Items within one storage. `Program.places` says where in memory that lies."""
 
     storage: int
-    count: int
+    length: int
     itemsize: int
     first: int = 0
 
     @property
     def size(self) -> int:
-        return self.count * self.itemsize
+        return self.length * self.itemsize
 
 
 class Apply(NamedTuple):
@@ -49,13 +49,13 @@ class Require(NamedTuple):
 
 
 class Run(NamedTuple):
-    """Run a block `count` times, counting in its index. A call is a count of 1.
+    """Run a block some times, counting in its index. A call is one pass.
 
     Pass i draws from the streams at the caller's counter + offset + i * block.span.
     """
 
     block: Block
-    count: int
+    passes: int
     offset: int
 
 

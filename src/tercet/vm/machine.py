@@ -118,7 +118,8 @@ class Machine:
             steps: list[_Step] = []
             bound = (self._bind(instruction) for instruction in block.instructions)
             for is_native, group in itertools.groupby(bound, lambda step: isinstance(step, tuple)):
-                steps += [self._batch(list(group))] if is_native else group
+                members = list(group)
+                steps += [self._batch(members)] if is_native else members
             self._blocks[block] = steps
         index, counter = (self.bytes_of(x).data.cast("Q") for x in (block.index, block.counter))
         return _Passes(block, self._blocks[block], index, counter, count, offset)

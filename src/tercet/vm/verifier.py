@@ -74,7 +74,7 @@ class _Verifier:
             elif isinstance(step, Require):
                 self.read(step.flags)
             else:
-                for _ in range(min(step.count, 2)):  # A second pass shows what the first spoils.
+                for _ in range(min(step.passes, 2)):  # A second pass shows what the first spoils.
                     self.block(step.block, depth + 1)
                     self.read(block.counter)
 
@@ -90,8 +90,8 @@ class _Verifier:
                         _require(step.operands[slot] == block.counter, "a nonce has the wrong base")
                         drawn.add((start, end))  # One draw may be computed in several kernels.
             elif isinstance(step, Run):
-                _require(step.count > 0, "a block is run a wrong number of times")
-                runs.append((step.offset, step.offset + step.count * step.block.span))
+                _require(step.passes > 0, "a block is run a wrong number of times")
+                runs.append((step.offset, step.offset + step.passes * step.block.span))
             elif isinstance(step, Require):
                 _require(step.flags.size == 8, "flags are one word")
         ends = [
@@ -111,13 +111,13 @@ class _Verifier:
         read = {buffer.storage for buffer, extent in pairs if not extent.is_written}
         for buffer, extent in pairs:
             _require(buffer.itemsize == extent.itemsize, "an operand has the wrong type")
-            _require(buffer.count >= extent.count, "an operand is too small")
+            _require(buffer.length >= extent.length, "an operand is too small")
             _require(not extent.is_written or buffer.storage not in read, "operands alias")
 
     def bounds(self, buffer: Buffer) -> None:
         sizes = self.program.sizes
         _require(0 <= buffer.storage < len(sizes), "a buffer has no storage")
-        end = (buffer.first + buffer.count) * buffer.itemsize
+        end = (buffer.first + buffer.length) * buffer.itemsize
         _require(min(buffer) >= 0 and end <= sizes[buffer.storage], "a buffer is out of bounds")
 
     def read(self, buffer: Buffer) -> None:

@@ -50,7 +50,7 @@ def _factors(
     if isinstance(y, Number):
         first = room.finished(x)
         return first, first if y is x else room.finished(y)
-    # An element-wise factor is worth the widest ring; a matrix product would be several times slower.
+    # An element-wise factor is worth the widest ring; a matrix product would be far slower.
     ring = op.trio.fixed.ring
     if y.array is None:
         return room.finished(x), _running_factor(op, y)
@@ -85,4 +85,4 @@ def narrow(op: Op, x: Number) -> Number:
 
 def guard_bits(bound: float, scale: int) -> int:
     """The tightest guard that lets a bound pass."""
-    return (math.ceil(Fraction(bound) * 2**scale) - 1).bit_length()
+    return (math.ceil(Fraction(bound) * Fraction(2) ** scale) - 1).bit_length()
