@@ -3,7 +3,18 @@
 from tercet.api.computation import Computation, computation
 from tercet.api.explanation import Explanation
 from tercet.api.inputs import Input
-from tercet.frontend.functions.activations import relu, sigmoid
+from tercet.api.report import Report
+from tercet.frontend.functions.activations import (
+    erf,
+    gelu,
+    log_sigmoid,
+    log_softmax,
+    relu,
+    rsqrt,
+    sigmoid,
+    softmax,
+)
+from tercet.frontend.functions.order import shuffle
 from tercet.frontend.loops import fori_loop, scan
 from tercet.frontend.privacy import constant, narrow, reveal, share
 from tercet.ir.errors import InputError, PeerError, RangeError, TercetError, TraceError
@@ -17,19 +28,27 @@ __all__ = [
     "InputError",
     "PeerError",
     "RangeError",
+    "Report",
     "TercetError",
     "TraceError",
     "computation",
     "constant",
+    "erf",
     "fixed",
     "fori_loop",
+    "gelu",
     "hosts",
+    "log_sigmoid",
+    "log_softmax",
     "mirrored",
     "narrow",
     "relu",
     "replicated",
     "reveal",
+    "rsqrt",
     "scan",
     "share",
+    "shuffle",
     "sigmoid",
+    "softmax",
 ]

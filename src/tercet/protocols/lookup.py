@@ -87,3 +87,9 @@ def at_high_bits(
         signed_rows(x, turned, columns),
         Number(offset, x.shape, places, around_zero(2**places - 1)),
     )
+
+
+def at_index(index: Number, column: Column) -> Number:
+    """The entry at an integer index, which must lie within the column."""
+    sign, (row,), _ = at_high_bits(index, 0, [column])
+    return (sign * row).known_within(min(column), max(column))

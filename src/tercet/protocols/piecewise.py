@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from tercet.ir.intervals import Interval
+from tercet.ir.intervals import Interval, around_zero
+from tercet.ir.types import Shape
 from tercet.protocols import chebyshev, lookup, reals, room
 from tercet.protocols.numbers import Number
+from tercet.protocols.shares import Additive
 
 _PIECES = 64  # One word of selector bits.
 
@@ -19,7 +21,24 @@ def evaluate(function: reals.Real, x: Number, domain: Interval[int], precision: 
     while (domain.high >> places) - (domain.low >> places) + 2 > _PIECES:
         places += 1
     first = domain.low >> places
-    pieces = (domain.high >> places) - first + 2
+    return _by_pieces(function, x, first, (domain.high >> places) - first + 2, places, precision)
+
+
+def periodic(function: reals.Real, x: Additive, scale: int, shape: Shape, precision: int) -> Number:
+    """A function with period 1, of shares that need only be right modulo 1.
+
+    The look-up wraps around by itself, and so does a truncation, which therefore needs no message.
+    """
+    kept = min(scale, precision + 6)
+    c, r = x.split()
+    shares = x.like([c.bits(scale - kept, scale)]) - r.bits(scale - kept, scale)
+    fraction = Number(shares, shape, kept, around_zero(2**kept))
+    return _by_pieces(function, fraction, 0, _PIECES, kept - 6, precision)
+
+
+def _by_pieces(
+    function: reals.Real, x: Number, first: int, pieces: int, places: int, precision: int
+) -> Number:
     columns, scale = chebyshev.fit(function, first, pieces, places - x.scale, precision)
     moved = x.with_shares(x.shares - (first << places))
     sign, rows, offset = lookup.at_high_bits(moved, places, columns)

@@ -5,9 +5,12 @@ They work at the precision of the current decimal context.
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable
-from decimal import Decimal, localcontext
+from dataclasses import dataclass
+from decimal import Context, Decimal, getcontext, localcontext
+from fractions import Fraction
 
 Real = Callable[[Decimal], Decimal]
 
@@ -30,6 +33,12 @@ def arctan(x: Decimal) -> Decimal:
 
 
 def pi() -> Decimal:
+    return _pi(getcontext().prec)
+
+
+@functools.cache
+def _pi(digits: int) -> Decimal:
+    """Machin's formula. The digits are the context's; here they only key the cache."""
     return 16 * arctan(Decimal("0.2")) - 4 * arctan(1 / Decimal(239))
 
 
@@ -41,3 +50,58 @@ def cos(x: Decimal) -> Decimal:
 
 def sigmoid(x: Decimal) -> Decimal:
     return 1 / (1 + (-x).exp())
+
+
+def log_sigmoid(x: Decimal) -> Decimal:
+    return sigmoid(x).ln()
+
+
+def tanh(x: Decimal) -> Decimal:
+    return 2 * sigmoid(2 * x) - 1
+
+
+def erf(x: Decimal) -> Decimal:
+    """The series whose terms all have one sign."""
+    return 2 * _series(x, lambda n: 2 * x * x / (2 * n + 1)) * (-x * x).exp() / pi().sqrt()
+
+
+def gelu(x: Decimal) -> Decimal:
+    return x * (1 + erf(x / Decimal(2).sqrt())) / 2
+
+
+def exp2(x: Decimal) -> Decimal:
+    return (x * Decimal(2).ln()).exp()
+
+
+def cos_of_turns(x: Decimal) -> Decimal:
+    return cos(2 * pi() * x)
+
+
+def in_turns(x: Decimal) -> Decimal:
+    return x / (2 * pi())
+
+
+@dataclass(frozen=True)
+class Power:
+    exponent: Fraction
+
+    def __call__(self, x: Decimal) -> Decimal:
+        if self.exponent == -1:
+            return 1 / x
+        return (x.ln() * self.exponent.numerator / self.exponent.denominator).exp()
+
+
+@dataclass(frozen=True)
+class Log:
+    base: int | None  # None is e.
+
+    def __call__(self, x: Decimal) -> Decimal:
+        return x.ln() / Decimal(self.base).ln() if self.base else x.ln()
+
+
+@functools.lru_cache(maxsize=4096)
+def in_units(function: Real, x: Fraction | None, scale: int) -> int:
+    """function(x) 2^scale, rounded. An x of None is e."""
+    with localcontext(Context(prec=80)):
+        value = Decimal(1).exp() if x is None else Decimal(x.numerator) / x.denominator
+        return round(function(value) * Decimal(2) ** scale)

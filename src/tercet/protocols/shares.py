@@ -59,7 +59,7 @@ class Shares:
             other = self.trio.circuit.constant(other, self.size)
         return self.like([other]) if isinstance(other, Local) else other
 
-    def _moved(self, lone: Holders, key: Holders, to: str) -> Self:
+    def moved(self, lone: Holders, key: Holders, to: str) -> Self:
         """The holder of a lone part z sends z - m to one party, and shares m with the other.
 
         The receiver lacks the key of m, so it sees a uniform value.
@@ -71,12 +71,12 @@ class Shares:
 
     def dealt(self) -> Self:
         """Without a part that P2 alone holds. P2 waits for nobody, so this adds no delay."""
-        return self._moved(self.trio.at2, self.trio.at02, self.trio.names[1])
+        return self.moved(self.trio.at2, self.trio.at02, self.trio.names[1])
 
     def exchanged(self) -> Self:
         """Without parts that P0 or P1 alone holds, after one round."""
         trio, (p0, p1, _) = self.trio, self.trio.names
-        return self._moved(trio.at0, trio.at02, p1)._moved(trio.at1, trio.at12, p0)
+        return self.moved(trio.at0, trio.at02, p1).moved(trio.at1, trio.at12, p0)
 
     def replicated(self) -> Self:
         return self.exchanged().dealt()
@@ -99,7 +99,7 @@ class Shares:
     ) -> Self:
         """Multiply out the parts (Araki et al., CCS 2016). Any two pairs have a party in common.
 
-        The terms stay where they were computed, unmasked; `_moved` masks them if they ever move.
+        The terms stay where they were computed, unmasked; `moved` masks them if they ever move.
         """
         x, y = self._meeting(self._lift(other))
         multiply = bilinear or (lambda a, b: a.combine(self.times, b))

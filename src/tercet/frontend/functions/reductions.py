@@ -13,7 +13,7 @@ from tercet.frontend.dispatch import implements
 from tercet.frontend.primitives import as_number, as_tensor, reshaped, secret_op
 from tercet.frontend.tensor import Tensor
 from tercet.ir.errors import TraceError
-from tercet.ir.types import FLOAT64
+from tercet.ir.types import FLOAT64, INT64
 
 
 def axes_of(x: Tensor, axis: Any) -> list[int]:
@@ -56,3 +56,42 @@ def mean(a: Tensor, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fal
     if dtype is not None and np.dtype(dtype).kind != "f":
         raise TraceError("the mean of a secret is a float")
     return total(a, axis, FLOAT64, keepdims=keepdims) / count
+
+
+def _extreme(op: str, gives_position: bool = False) -> Callable[..., Any]:
+    def reduce(a: Tensor, axis: Any = None, *, keepdims: bool = False) -> Any:
+        if count_of(a, axis) == 0:
+            raise TraceError(f"the {op} of no elements is not defined")
+        values = as_number(a, a.dtype)
+        dtype = INT64 if gives_position else values.dtype
+        result = reduced(values, axis, keepdims, lambda x: along_middle(op, x, dtype))
+        return result if gives_position else result.astype(a.dtype)
+
+    return reduce
+
+
+implements(np.max, np.amax)(_extreme("max"))
+implements(np.min, np.amin)(_extreme("min"))
+implements(np.argmax)(_extreme("argmax", gives_position=True))
+implements(np.argmin)(_extreme("argmin", gives_position=True))
+
+
+@implements(np.any)
+def any_of(a: Tensor, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return total(a.astype(bool), axis, keepdims=keepdims) != 0
+
+
+@implements(np.all)
+def all_of(a: Tensor, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return total(~a.astype(bool), axis, keepdims=keepdims) == 0
+
+
+@implements(np.cumsum)
+def cumsum(a: Tensor, axis: int | None = None, dtype: Any = None) -> Tensor:
+    a = a if dtype is None else a.astype(dtype)
+    dtype = np.sum(np.zeros(0, a.dtype), dtype=dtype).dtype
+    shape = (a.size,) if axis is None else a.shape
+    (axis,) = normalize_axis_tuple(axis or 0, len(shape))
+    dims = (math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]))
+    sums = secret_op("cumsum", reshaped(as_number(a, dtype), dims), dtype=dtype, shape=dims)
+    return reshaped(sums, shape).copy()

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from tercet.ir.intervals import Interval
 from tercet.protocols import room
 from tercet.protocols.bits import Bits
 from tercet.protocols.clear import Clear
 from tercet.protocols.control import Secret
+from tercet.protocols.extremes import larger
 from tercet.protocols.numbers import Number
 from tercet.protocols.rules.registry import Op, rule
 
@@ -27,15 +27,6 @@ def equal(op: Op, x: Number | Clear, y: Number | Clear) -> Bits:
     return (x - y).is_zero()
 
 
-def larger(x: Number, y: Number) -> Number:
-    """Of two numbers at one scale."""
-    difference = x - y
-    difference = difference.with_shares(difference.shares.exchanged())
-    result = difference.only_where(~difference.is_negative()) + y
-    low, high = max(x.interval.low, y.interval.low), max(x.interval.high, y.interval.high)
-    return Number(result.shares, result.shape, result.scale, Interval(low, high))
-
-
 @rule("maximum", large=True)
 def maximum(op: Op, x: Number, y: Number) -> Number:
     return larger(*_comparable(op, x, y))
@@ -50,6 +41,8 @@ def minimum(op: Op, x: Number, y: Number) -> Number:
 @rule("where")
 def where(op: Op, condition: Bits, x: Secret, y: Secret) -> Secret:
     if isinstance(x, Number) and isinstance(y, Number):
+        if not room.can_align(x, y):  # A guard must not see the elements that are discarded.
+            x, y = x.only_where(condition), y.only_where(~condition)
         x, y = room.aligned(x, y, exact=True)
         return x.where(condition, y)
     assert isinstance(x, Bits) and isinstance(y, Bits)

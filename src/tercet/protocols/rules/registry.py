@@ -31,6 +31,16 @@ class Op:
     def exact(self) -> bool:
         return self.dtype.kind != "f"
 
+    @property
+    def precision(self) -> int:
+        return self.trio.fixed.fractional
+
+    def precise(self, x: Number | Clear) -> Number:
+        """Encode a public operand with more bits, where the result would magnify its rounding."""
+        if isinstance(x, Number) or x.array is None:
+            return self.number(x)
+        return constants.encoded(self.trio, x.array, min(2 * self.precision + 8, 64))
+
     def number(self, x: Number | Clear, against: Number | Clear | None = None) -> Number:
         """Encode a public operand. One that is only compared `against` another may be infinite."""
         if isinstance(x, Number):

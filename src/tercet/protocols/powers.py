@@ -1,0 +1,117 @@
+"""Exponentials, logarithms, roots and powers."""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+
+from tercet.protocols import binary, lookup, piecewise, reals, rounding
+from tercet.protocols.division import divide, times
+from tercet.protocols.normalising import Normalised, within
+from tercet.protocols.numbers import Number
+
+FINEST = 66  # No working precision exceeds this, so that products still fit the widest ring.
+
+
+def power(x: Number, exponent: Fraction, precision: int) -> Number:
+    """x^exponent for |exponent| <= 1, within 2^-precision max(1, |result|), unrounded.
+
+    It is mantissa^exponent from a polynomial, times (2^e)^exponent from a table. An odd root keeps
+    the sign, and an even one refuses negative numbers.
+    """
+    parts, scale = Normalised(x), precision + 3
+    function = reals.Power(exponent)
+    factor, size = parts.factored(lambda e: reals.in_units(function, Fraction(2) ** e, scale))
+    if exponent.denominator % 2:
+        size = parts.signed(size)
+    else:
+        parts.is_negative.refuse(x.trio.check("the operand of a root", "not be negative"))
+    if exponent < 0:
+        parts.is_zero.refuse(x.trio.check("a divisor", "not be zero"))
+    root = parts.of_mantissa(function, factor, precision + 2).rounded(scale)
+    return times(size.shifted(-scale), root.known_within(0, 17 << scale - 3), precision + 1)
+
+
+def logarithm(x: Number, base: int | None, precision: int) -> Number:
+    """Within 2^-precision, unrounded. A base of None is e."""
+    parts = Normalised(x)
+    check = x.trio.check("the operand of a logarithm", "be positive")
+    (parts.is_negative ^ parts.is_zero).refuse(check)
+    return _logarithm(parts, base, precision)
+
+
+def _logarithm(parts: Normalised, base: int | None, precision: int) -> Number:
+    """Of the magnitude. Where that is 0, rubbish."""
+    function, scale = reals.Log(base), precision + 2
+    factor, whole = parts.factored(lambda e: reals.in_units(function, Fraction(2) ** e, scale))
+    fraction = parts.of_mantissa(function, factor, precision + 1)
+    return whole.shifted(-scale) + within(fraction, 100)
+
+
+def exponential(x: Number, base: int | None, precision: int) -> Number:
+    """base^x within 2^-precision max(1, result), unrounded. A base of None is e.
+
+    With x log2(base) = k + d, it is 2^k from a table, times 2^d from a polynomial.
+    """
+    trio, scale = x.trio, precision + 3
+    # The table has at most 128 rows, and its product with 2^d has to fit the ring.
+    most = min(min(trio.fixed.ring, 116) - 6 - trio.fixed.fractional, 120 - scale, 232 - 3 * scale)
+    rate = reals.in_units(reals.Log(2), Fraction(base) if base else None, scale + 8)
+    x = x.with_shares(x.shares.exchanged())
+    low, high = (end * 2 ** (x.scale + scale + 8) // rate for end in (2 - scale, most))
+    advice = "scale the operand down, or use tc.softmax, tc.sigmoid or tc.log_sigmoid"
+    check = trio.check("an exponential", f"stay below 2^{most}", advice)
+    (~x.is_below(high + 1)).refuse(check)
+    inside = x.known_within(low + 1, high).rounded(scale + 1)  # Elsewhere rubbish, and unused.
+    zeros = (rate & -rate).bit_length() - 1
+    t = times(inside, Number.public(trio, rate >> zeros, scale + 8 - zeros), scale)
+    t = t.at_scale(max(min(t.scale, scale), 6))
+    first, last = t.interval.low >> t.scale, (t.interval.high >> t.scale) + 1
+    first = max(first, -scale)
+    column = [2 ** (k + scale) for k in range(first, last + 1)]
+    moved = t.with_shares(t.shares - (first << t.scale))
+    sign, (whole,), offset = lookup.at_high_bits(moved, t.scale, [column])
+    part = piecewise.evaluate(reals.exp2, offset, offset.interval, precision + 3).rounded(scale + 1)
+    size = (sign * whole).shifted(-scale).only_where(~x.is_below(low + 1))
+    result = times(size, part.known_within(0, 17 << scale - 2), precision + 1)
+    return result.known_within(0, 17 << max(last + result.scale - 4, 0))
+
+
+def whole_power(x: Number, exponent: int, precision: int) -> Number:
+    """By squaring, with enough more bits that the roundings do not add up."""
+    scale = min(precision + abs(exponent).bit_length() + 1, FINEST)
+    if exponent < 0:
+        x = divide(Number.public(x.trio, 1), x, scale).rounded(scale)
+    result = Number.public(x.trio, 1)
+    for digit in f"{abs(exponent):b}":
+        result = result.rounded(scale)
+        result = times(result, result, scale)
+        if digit == "1":
+            result = times(result.rounded(scale), x, scale)
+    return result
+
+
+def integer_power(x: Number, y: Number) -> Number:
+    """Exact. No step is larger than the result, so guards refuse only what overflows anyway."""
+    y.is_negative().refuse(x.trio.check("the exponent of an integer", "not be negative"))
+    y = y.known_within(0, y.interval.magnitude)
+    if y.interval.high > 65:  # Only 0, 1 and -1 have such powers, and they depend on the parity.
+        y = y.where(y.is_below(64), Number.from_bits(rounding.is_odd(y)) + 64).known_within(0, 65)
+    word, result = binary.digits(y.shares, max(y.bits, 1)), Number.public(x.trio, 1)
+    for place in reversed(range(y.bits)):
+        result = times(times(result, result, 0), x.where(binary.digit(word, place, y.shape), 1), 0)
+    return result
+
+
+def real_power(x: Number, y: Number, precision: int) -> Number:
+    """2^(y log2 |x|), with the sign and the special cases of NumPy."""
+    parts, trio = Normalised(x), x.trio
+    whole = rounding.is_whole(y)
+    (parts.is_negative & ~whole).refuse(trio.check("a negative base", "have a whole exponent"))
+    (parts.is_zero & y.is_negative()).refuse(trio.check("a divisor", "not be zero"))
+    finer = min(precision + 2 + math.ceil(y.reach.magnitude).bit_length(), FINEST)
+    log = _logarithm(parts, 2, finer).rounded(finer + 1).only_where(~parts.is_zero)
+    size = exponential(times(log, y, precision + 3), 2, precision + 1).rounded(precision + 2)
+    size = size.only_where(~(parts.is_zero & ~y.is_zero()))
+    is_flipped = parts.is_negative & rounding.is_odd(y)
+    return size if parts.is_negative.is_false else (-size).where(is_flipped, size)
