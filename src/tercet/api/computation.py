@@ -13,9 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from tercet.api.check import ProbedRun
 from tercet.api.explanation import Explanation
 from tercet.api.inputs import Form, Input, as_array
 from tercet.api.plan import Plan
+from tercet.api.report import Report
 from tercet.frontend.trace import is_tracing
 from tercet.ir.errors import InputError, TraceError
 from tercet.ir.placements import Host, Mirrored, Placement
@@ -79,6 +81,10 @@ class Computation:
     def explain(self, /, *args: Any, **keywords: Any) -> Explanation:
         """Who learns what, and what it costs. Of the inputs, only shapes and dtypes matter."""
         return Explanation(self.name, self.prepare(args, keywords)[0])
+
+    def check(self, /, *args: Any, **keywords: Any) -> Report:
+        """Run sample data beside float64 NumPy: each line's range, and the precision it loses."""
+        return ProbedRun(self, args, keywords).report()
 
     def prepare(
         self, args: tuple[Any, ...], keywords: Mapping[str, Any]

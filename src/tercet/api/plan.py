@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tercet.api.inputs import Form, Input
-from tercet.compiler.pipeline import compile_logical, without_collection
+from tercet.compiler.pipeline import Compiled, compile_logical, without_collection
 from tercet.frontend.primitives import record
 from tercet.frontend.tensor import Tensor
 from tercet.frontend.trace import Trace
@@ -30,6 +30,7 @@ class Plan:
         inputs: Mapping[str, Input],
         forms: Mapping[str, Form],
         call: inspect.BoundArguments,
+        compiler: Callable[..., Compiled] = compile_logical,
     ) -> None:
         self.inputs, self.forms = inputs, forms
         self.trace = trace = Trace(on)
@@ -40,7 +41,7 @@ class Plan:
                     "input", (), (name, inputs[name].bound), dtype, shape, holders
                 )
             self._nest = nests.transform(self._output, function(*call.args, **call.kwargs))
-        self.compiled = compile_logical(trace.program, list(trace.parties), trace.replicated)
+        self.compiled = compiler(trace.program, list(trace.parties), trace.replicated)
         self._idle: list[LocalParties] = []
         self._lock = threading.Lock()
 

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from tercet.cli.check import check
 from tercet.cli.explain import explain
 from tercet.cli.run import run
 
@@ -16,6 +17,7 @@ app = typer.Typer(
 )
 app.command()(run)
 app.command()(explain)
+app.command()(check)
 
 
 def _show_version(wanted: bool) -> None:
