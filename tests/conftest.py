@@ -1,0 +1,18 @@
+"""Settings that the whole suite shares."""
+
+import os
+from pathlib import Path
+
+from hypothesis import HealthCheck, settings
+
+# Not the user's own cache, and the same at every run, so that a second run compiles little.
+os.environ["TERCET_CACHE"] = str(Path(__file__).resolve().parents[1] / "build" / "test-cache")
+
+settings.register_profile(
+    "tercet",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("tercet")
