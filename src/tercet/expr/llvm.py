@@ -21,7 +21,7 @@ IOTA = f"<{', '.join(f'i64 {lane}' for lane in range(LANES))}>"
 
 def element_type(dtype: np.dtype[Any]) -> str:
     if dtype.kind == "f":
-        return {2: "half", 4: "float", 8: "double"}[dtype.itemsize]
+        return {4: "float", 8: "double"}[dtype.itemsize]
     return "i1" if dtype == BOOL else f"i{8 * dtype.itemsize}"
 
 

@@ -87,6 +87,11 @@ class Code:
         return KEY in self.operands
 
     @functools.cached_property
+    def has_native_types(self) -> bool:
+        """For other floats LLVM calls a C compiler's run-time library, which may be missing."""
+        return all(step.dtype.kind != "f" or step.dtype.itemsize in (4, 8) for step in self.steps)
+
+    @functools.cached_property
     def counters(self) -> list[tuple[int, int, bool]]:
         """For each stream and digest: its counter's slot, its offset's argument, its kind."""
         ends = [(step.args[0], False) for step in self.steps if step.op == "stream"]

@@ -52,11 +52,12 @@ def _step(
             return np.arange(count, dtype=UINT64)
         case "load":
             slot, limb = step.value
-            if code.operands[slot].layout == "bits":
+            layout, itemsize = code.operands[slot]
+            if layout == "bits":
                 return np.unpackbits(operands[slot], count=count, bitorder="little").astype(UINT64)
             if step.dtype == UINT64:
-                return packing.unpack(operands[slot], code.operands[slot].itemsize)[limb]
-            return operands[slot].view(step.dtype).copy()
+                return np.asarray(packing.unpack(operands[slot], itemsize)[limb])
+            return np.array(operands[slot].view(step.dtype))
         case "stream":
             key = operands[step.value][: aes.KEY_BYTES].tobytes()
             return aes.reference_stream(key, int(args[0][0]), count)

@@ -1,7 +1,8 @@
 """A small writer of LLVM text for one native routine.
 
-Every routine is `void(words, begin, end)`: it does the units of work from begin to end, and finds
-its operands' addresses, then its scalars, in `words`.
+Every routine is `void(words, begin, end, scratch)`: it does the units of work from begin to end,
+and finds its operands' addresses, then its scalars, in `words`. `scratch` is the calling thread's
+own memory, for a routine that asks for it: none allocates, so none can fail.
 """
 
 from __future__ import annotations
@@ -68,6 +69,7 @@ class Routine:
     def __init__(self, processor: Processor) -> None:
         self.processor = processor
         self.begin, self.end = Word(self, "%begin"), Word(self, "%end")
+        self.scratch = "%scratch"
         self._entry: list[str] = []
         self._lines: list[str] = []
         self._once: dict[str, str] = {}
@@ -172,7 +174,7 @@ class Routine:
         self._block, iteration.carried = after, names
 
     def text(self) -> str:
-        head = "define void @routine(ptr %words, i64 %begin, i64 %end) #0 {"
+        head = "define void @routine(ptr %words, i64 %begin, i64 %end, ptr %scratch) #0 {"
         attributes = 'attributes #0 = { nounwind "min-legal-vector-width"="512" }'
         body = ["entry:", *self._entry, *self._lines, "ret void", "}"]
         return "\n".join([head, *body, *self._declared.values(), attributes])

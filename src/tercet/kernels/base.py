@@ -11,6 +11,7 @@ from tercet.ir.types import Array
 
 WRITE_SLACK = 128  # A kernel may write this many bytes past an operand: one vector of elements.
 READ_SLACK = 2048  # It may read this many.
+SCRATCH = 2**21  # Bytes of working memory for each thread, aligned to 64.
 
 
 class Extent(NamedTuple):
@@ -28,6 +29,7 @@ class Native(NamedTuple):
     scalars: Sequence[int]
     units: int
     cost: float  # Roughly, in nanoseconds; it only decides whether to use threads.
+    uses_scratch: bool = False
 
 
 PythonKernel = Callable[[Sequence[Array]], None]

@@ -39,6 +39,8 @@ class Elementwise(Kernel):
         reference.run(self.code, self.arguments, self.count, operands)
 
     def tuned(self, processor: Processor) -> Native | PythonKernel:
+        if not self.code.has_native_types:
+            return self.reference
         if self.code.uses_aes and processor.aes == "openssl":
             return _AroundOpenSSL(self, processor)
         weight = len(self.code.steps) + 10 * len(self.code.counters)
@@ -78,7 +80,7 @@ class _AroundOpenSSL:
         )
         operands = (*code.operands, *(Operand("dense", 8) for _ in extra))
         address = jit.address_of(llvm.render_loop, processor, Code(operands, steps, sinks))
-        self.routine = ctypes.CFUNCTYPE(None, *[ctypes.c_uint64] * 3)(address)
+        self.routine = ctypes.CFUNCTYPE(None, *[ctypes.c_uint64] * 4)(address)
 
     def __call__(self, operands: Sequence[Array]) -> None:
         count, padded = self.kernel.count, self.kernel.count + LANES
@@ -93,7 +95,7 @@ class _AroundOpenSSL:
         digested = [np.empty(padded, UINT64) for _ in self.digests]
         addresses = [array.ctypes.data for array in (*operands, *streams, *digested)]
         words = np.array([*addresses, count, *self.kernel.arguments], UINT64)
-        self.routine(words.ctypes.data, 0, -(-count // LANES))
+        self.routine(words.ctypes.data, 0, -(-count // LANES), 0)
         for (_, slot, _, key_slot), values in zip(self.digests, digested, strict=True):
             total = aes.reference_digest(key(key_slot), next(starts), values[:count])
             operands[slot].view(UINT64)[:] ^= total

@@ -10,7 +10,7 @@ from tercet.expr.loop import load
 from tercet.expr.processor import Processor
 from tercet.expr.routine import LANES, WORDS, Routine, Word
 from tercet.ir.types import Array
-from tercet.kernels.base import Extent, Kernel, Native
+from tercet.kernels.base import SCRATCH, Extent, Kernel, Native
 from tercet.kernels.digits import Scheme, best_scheme
 from tercet.kernels.reductions import contraction, store_some
 
@@ -51,7 +51,8 @@ class Matmul(Kernel):
         address = jit.address_of(_render, processor, scheme, self.itemsizes)
         down, across = -(-rows // _BLOCK_ROWS), -(-columns // _BLOCK_COLUMNS)
         cost = batch * rows * length * columns * scheme.digits**2 / 40
-        return Native(address, [rows, length, columns, down, across], batch * down * across, cost)
+        scalars = [rows, length, columns, down, across]
+        return Native(address, scalars, batch * down * across, cost, uses_scratch=True)
 
 
 class _Blocks:
@@ -74,9 +75,9 @@ class _Blocks:
             _SLAB * self.tile_vectors * LANES * self.right_digits,
             _BLOCK_ROWS * _BLOCK_COLUMNS * self.limbs,
         )
-        self.memory = code.do(f"call ptr @aligned_alloc(i64 64, i64 {8 * sum(sizes)})")
+        assert 8 * sum(sizes) <= SCRATCH
         self.left, self.right, self.totals = (
-            code.at(self.memory, sum(sizes[:k]), 8) for k in range(3)
+            code.at(code.scratch, sum(sizes[:k]), 8) for k in range(3)
         )
 
     def cut(self, address: str, is_left: bool) -> list[str]:
@@ -190,5 +191,4 @@ def _render(processor: Processor, scheme: Scheme, itemsizes: tuple[int, int, int
                     blocks.tile(tile.index, panel.index, depth, kept)
         target = code.at(code.pointer(2), (batch * rows + top) * columns + side, itemsizes[2])
         blocks.write(target, columns, height, breadth)
-    code.effect(f"call void @free(ptr {blocks.memory})")
     return code.text()

@@ -5,7 +5,7 @@
 ; "Chunks left" is a range, front in the low half and back in the high. The owner takes from the
 ; front and helpers from the back, so that a core tends to meet the data that is in its cache.
 
-define internal i1 @take_chunk(ptr %board, i1 %from_back) {
+define internal i1 @take_chunk(ptr %board, i1 %from_back, ptr %scratch) {
 entry:
   %left_at = getelementptr i64, ptr %board, i64 8
   br label %try
@@ -35,7 +35,7 @@ work:
   %begin = mul i64 %number, %chunk
   %full = add i64 %begin, %chunk
   %end = call i64 @llvm.umin.i64(i64 %full, i64 %units)
-  call void %kernel(ptr %words, i64 %begin, i64 %end)
+  call void %kernel(ptr %words, i64 %begin, i64 %end, ptr %scratch)
   %done_at = getelementptr i64, ptr %board, i64 16
   atomicrmw add ptr %done_at, i64 1 release
   ret i1 true
@@ -43,7 +43,7 @@ none:
   ret i1 false
 }
 
-define internal void @share(ptr %board, ptr %call, i64 %chunks) {
+define internal void @share(ptr %board, ptr %call, i64 %chunks, ptr %scratch) {
 entry:
   %call_at = getelementptr i64, ptr %board, i64 1
   %left_at = getelementptr i64, ptr %board, i64 8
@@ -54,7 +54,7 @@ entry:
   store atomic i64 %range, ptr %left_at release, align 8
   br label %work
 work:
-  %took = call i1 @take_chunk(ptr %board, i1 false)
+  %took = call i1 @take_chunk(ptr %board, i1 false, ptr %scratch)
   br i1 %took, label %work, label %wait
 wait:
   PAUSE
@@ -67,20 +67,23 @@ finish:
 }
 
 ; With a table, run its `count` calls. Without, help until `count` polls in a row find nothing.
-define void @routine(ptr %board, ptr %table, i64 %count) {
+define void @routine(ptr %board, ptr %table, i64 %count, ptr %scratch) {
 entry:
   %is_helper = icmp eq ptr %table, null
-  br i1 %is_helper, label %poll, label %next
+  br i1 %is_helper, label %poll, label %start
+start:
+  %is_empty = icmp eq i64 %count, 0
+  br i1 %is_empty, label %finish, label %next
 poll:
   %idle = phi i64 [0, %entry], [%idle_now, %poll]
   PAUSE
-  %took = call i1 @take_chunk(ptr %board, i1 true)
+  %took = call i1 @take_chunk(ptr %board, i1 true, ptr %scratch)
   %idler = add i64 %idle, 1
   %idle_now = select i1 %took, i64 0, i64 %idler
   %patient = icmp ult i64 %idle_now, %count
   br i1 %patient, label %poll, label %finish
 next:
-  %position = phi i64 [0, %entry], [%following, %step]
+  %position = phi i64 [0, %start], [%following, %step]
   %call = getelementptr { ptr, ptr, i64, i64 }, ptr %table, i64 %position
   %fields = load { ptr, ptr, i64, i64 }, ptr %call
   %kernel = extractvalue { ptr, ptr, i64, i64 } %fields, 0
@@ -97,10 +100,10 @@ together:
   %last = sub i64 %units, 1
   %whole = udiv i64 %last, %chunk
   %chunks = add i64 %whole, 1
-  call void @share(ptr %board, ptr %call, i64 %chunks)
+  call void @share(ptr %board, ptr %call, i64 %chunks, ptr %scratch)
   br label %step
 alone:
-  call void %kernel(ptr %words, i64 0, i64 %units)
+  call void %kernel(ptr %words, i64 0, i64 %units, ptr %scratch)
   br label %step
 step:
   %following = add i64 %position, 1

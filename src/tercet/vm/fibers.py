@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
+from tercet.ir.errors import BytecodeError
 from tercet.kernels.copy import transfer
 from tercet.vm.machine import Round
 from tercet.vm.threads import Batch
@@ -38,7 +39,10 @@ def _delivery(rounds: Mapping[str, Round]) -> Batch:
     calls = []
     for receiver, own in rounds.items():
         for sender, frame in own.receives.items():
-            for sent, received in zip(rounds[sender].sends[receiver], frame, strict=True):
+            parts = rounds[sender].sends.get(receiver, [])
+            if [part.size for part in parts] != [part.size for part in frame]:
+                raise BytecodeError(f"{sender} does not send the frame that {receiver} expects")
+            for sent, received in zip(parts, frame, strict=True):
                 calls.append((transfer(sent.size), [sent.ctypes.data, received.ctypes.data]))
     return Batch(calls)
 

@@ -18,7 +18,7 @@ from tercet.ir.types import Array
 from tercet.kernels.base import Native
 from tercet.vm import bytecode
 from tercet.vm.bytecode import Apply, Block, Buffer, Exchange, KeyName, Program, Require, Tensor
-from tercet.vm.threads import Batch
+from tercet.vm.threads import Batch, aligned
 from tercet.vm.verifier import verify
 
 
@@ -56,8 +56,7 @@ class Machine:
         verify(program)
         self.program, self._tuned = program, tuned
         self._processor = processor or this_processor()
-        memory = np.zeros(program.memory + 64, np.uint8)
-        self._memory = memory[-memory.ctypes.data % 64 :]
+        self._memory = aligned(program.memory)
         self._start = self._memory.ctypes.data
         for buffer, data in program.constants:
             self.bytes_of(buffer)[:] = data.reshape(-1).view(np.uint8)
@@ -130,7 +129,9 @@ class Machine:
             form = step.kernel.tuned(self._processor) if self._tuned else step.kernel.reference
             if isinstance(form, Native):
                 return form, [self._address(buffer) for buffer in step.operands]
-            return functools.partial(form, [self.bytes_of(buffer) for buffer in step.operands])
+            pairs = zip(step.operands, step.kernel.extents, strict=True)
+            operands = [self.bytes_of(x._replace(length=extent.length)) for x, extent in pairs]
+            return functools.partial(form, operands)
         if isinstance(step, Exchange):
             sends, receives = (
                 {peer: [self.bytes_of(x) for x in frame] for peer, frame in frames.items()}

@@ -8,7 +8,7 @@ import functools
 import os
 import queue
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,8 @@ import numpy as np
 from tercet.expr import jit
 from tercet.expr.processor import Processor, this_processor
 from tercet.ir.errors import InputError
-from tercet.kernels.base import Native
+from tercet.ir.types import Array
+from tercet.kernels.base import SCRATCH, Native
 
 _WORTH_SHARING = 8_000  # Nanoseconds of work in one call.
 _CHUNKS_PER_THREAD = 8
@@ -38,6 +39,21 @@ def _render_dispatcher(processor: Processor) -> str:
     return text.replace("PAUSE", f"call void @llvm.{pause}")
 
 
+def aligned(size: int) -> Array:
+    """Zeroed bytes that start a cache line. The system provides pages only as they are used."""
+    memory = np.zeros(size + 64, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][:size]
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self._memory = aligned(SCRATCH)
+        self.scratch = self._memory.ctypes.data
+
+
+_this_thread = _PerThread()
+
+
 class Pool:
     """Helpers that join in on long kernels. A caller never waits for one that has not started."""
 
@@ -45,17 +61,13 @@ class Pool:
         self.threads = thread_count()
         address = jit.address_of(_render_dispatcher, this_processor())
         self._board = np.zeros(24, np.uint64)
-        routine = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(address)
+        routine = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)(address)
         self.dispatch = functools.partial(routine, self._board.ctypes.data)
         self._asleep = [queue.SimpleQueue[bool]() for _ in range(self.threads - 1)]
-        helpers = [
-            (
-                bell,
-                threading.Thread(target=self._help, args=(bell,), name="tercet-pool", daemon=True),
+        for bell in self._asleep:
+            thread = threading.Thread(
+                target=self._help, args=(bell, aligned(SCRATCH)), name="tercet-pool", daemon=True
             )
-            for bell in self._asleep
-        ]
-        for bell, thread in helpers:
             thread.start()
             atexit.register(thread.join, 1)  # The code must outlive the threads that run it.
             atexit.register(bell.put, False)
@@ -67,9 +79,9 @@ class Pool:
         except IndexError:  # Another caller woke the last one.
             pass
 
-    def _help(self, bell: queue.SimpleQueue[bool]) -> None:
+    def _help(self, bell: queue.SimpleQueue[bool], scratch: Array) -> None:
         while bell.get():
-            self.dispatch(None, _PATIENCE)
+            self.dispatch(None, _PATIENCE, scratch.ctypes.data)
             self._asleep.append(bell)
 
 
@@ -93,9 +105,13 @@ class Batch:
         self._memory = np.array(table + words, np.uint64)
         address = self._memory.ctypes.data
         self._memory[1 : len(table) : 4] += address
-        self._dispatch = functools.partial(pool.dispatch, address, len(calls))
-        self.run = self._run_with_help if any(table[3::4]) else self._dispatch
+        self._table, self._is_shared = (address, len(calls)), any(table[3::4])
+        self.run: Callable[[], object] = functools.partial(pool.dispatch, *self._table, None)
+        if self._is_shared or any(native.uses_scratch for native, _ in calls):
+            self.run = self._run_on_pool
 
-    def _run_with_help(self) -> None:
-        self._pool.wake()
-        self._dispatch()
+    def _run_on_pool(self) -> None:
+        pool = shared_pool()  # After a fork it is a new one, whose helpers are alive.
+        if self._is_shared:
+            pool.wake()
+        pool.dispatch(*self._table, _this_thread.scratch)
