@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import os
 import threading
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -13,6 +14,10 @@ from tercet.expr.processor import Processor
 
 _lock = threading.Lock()
 _addresses: dict[Hashable, int] = {}
+# A child forked in the middle of a compile would inherit the lock, and half-changed LLVM state.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 
 
 def address_of(render: Callable[..., str], processor: Processor, *structure: Hashable) -> int:
@@ -34,7 +39,7 @@ def machine_code(text: str, processor: Processor) -> bytes:
 
 def _load(text: str, processor: Processor) -> int:
     llvm = _llvm()
-    target = (processor.triple, processor.name, sorted(processor.features), llvm.llvm_version_info)
+    target = (processor.triple, processor.name, processor.feature_text, llvm.llvm_version_info)
     name = "k" + hashlib.sha256(f"{target}{text}".encode()).hexdigest()
     engine = _engine(processor.triple)
     if address := engine.get_function_address(name):
@@ -58,9 +63,8 @@ def _llvm() -> Any:
 
 @functools.cache
 def _machine(processor: Processor) -> Any:
-    features = ",".join(f"+{name}" for name in sorted(processor.features))
     target = _llvm().Target.from_triple(processor.triple)
-    return target.create_target_machine(processor.name, features, opt=1, jit=True)
+    return target.create_target_machine(processor.name, processor.feature_text, opt=1, jit=True)
 
 
 @functools.cache

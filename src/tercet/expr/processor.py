@@ -14,6 +14,13 @@ class Processor:
     triple: str
     name: str
     features: frozenset[str]
+    absent: frozenset[str] = frozenset()  # A hypervisor may hide features that the name implies.
+
+    @property
+    def feature_text(self) -> str:
+        """As LLVM takes it. Absences come first, since each also removes what builds on it."""
+        signed = [f"-{x}" for x in sorted(self.absent)] + [f"+{x}" for x in sorted(self.features)]
+        return ",".join(signed)
 
     @property
     def aes(self) -> str:
@@ -55,12 +62,16 @@ def _detected() -> Processor:
     triple = llvm.get_process_triple()
     if not triple.startswith(("x86_64", "aarch64", "arm64")):
         raise InputError(f"Tercet runs on x86-64 and AArch64, not on {triple}")
-    features = frozenset(name for name, on in llvm.get_host_cpu_features().items() if on)
-    if triple.startswith("arm64-apple"):
-        features |= {"aes"}  # Every Apple processor has it, and LLVM lists no features there.
-    return Processor(triple, llvm.get_host_cpu_name(), features)
+    try:
+        listed = dict(llvm.get_host_cpu_features())
+    except RuntimeError:  # LLVM cannot list them on every system.
+        listed = {}
+    if listed.get("crypto") or triple.startswith(("arm64-apple", "aarch64-apple")):
+        listed["aes"] = True  # Every Apple processor has it.
+    features = frozenset(name for name, on in listed.items() if on)
+    return Processor(triple, llvm.get_host_cpu_name(), features, frozenset(listed) - features)
 
 
 def this_processor() -> Processor:
     """The host, less the features named in TERCET_WITHOUT, such as "avx512,vaes"."""
-    return _detected().without(*filter(None, os.environ.get("TERCET_WITHOUT", "").split(",")))
+    return _detected().without(*os.environ.get("TERCET_WITHOUT", "").replace(",", " ").split())

@@ -1,0 +1,106 @@
+"""Code is made for what a processor really has, on both architectures."""
+
+import llvmlite.binding as binding
+import pytest
+
+from tercet.expr import aes, jit, llvm, loop, wide
+from tercet.expr.loop import COUNTER, DIGEST, FLAGS, KEY, Operand, Sink, load
+from tercet.expr.processor import Processor, this_processor
+from tercet.expr.tree import apply, argument, cast
+from tercet.ir.types import FLOAT64, UINT64
+from tercet.ir.views import View
+from tercet.kernels import copy
+from tercet.kernels.elementwise import Elementwise
+from tercet.kernels.indexing import Index, Permutation
+from tercet.kernels.matmul import Matmul
+from tercet.kernels.planes import Planes
+from tercet.kernels.reductions import RunningSum, Sum
+from tercet.kernels.subset_sums import SubsetSums
+from tercet.vm import threads
+
+LADDER = "sse4.2 avx avx2 avx512f avx512dq avx512bw avx512vl avx512ifma avx512vbmi aes vaes"
+SERVER = Processor("x86_64-unknown-linux-gnu", "icelake-server", frozenset(LADDER.split()))
+LINUX_ARM = Processor("aarch64-unknown-linux-gnu", "neoverse-n1", frozenset({"aes", "neon"}))
+APPLE_ARM = Processor("arm64-apple-darwin23.0.0", "apple-m1", frozenset({"aes"}))
+
+
+def require_target(processor):
+    binding.initialize_all_targets()
+    try:
+        binding.Target.from_triple(processor.triple)
+    except RuntimeError:
+        pytest.skip(f"llvmlite has no target for {processor.triple}")
+
+
+def busy_loop():
+    mask = loop.stream(0, 1, argument(0))
+    encoded = cast(apply("rint", load(2, FLOAT64)), UINT64)
+    product = wide.multiply((load(3), load(3, limb=1)), (mask, encoded + load(4)), 2)
+    operands = [KEY, COUNTER, Operand("dense", 8), Operand("dense", 11), Operand("bits", 8)]
+    sinks = [
+        Sink("store", 5, product),
+        Sink("digest", 6, (loop.positions(1, argument(64)), mask), 0),
+        Sink("flag", 7, (encoded,)),
+    ]
+    return loop.linearise([*operands, Operand("dense", 13), DIGEST, FLAGS], sinks)
+
+
+@pytest.mark.parametrize(
+    ("missing", "path"),
+    [((), "vaes512"), (("avx512",), "vaes256"), (("vaes",), "aesni"), (("avx2",), "aesni")],
+)
+def test_the_aes_path_follows_the_features(missing, path):
+    assert SERVER.without(*missing).aes == path
+    assert SERVER.without(*missing, "aes").aes == LINUX_ARM.without("aes").aes == "openssl"
+
+
+def test_a_feature_takes_those_that_imply_it_along():
+    assert SERVER.without("avx2").features == {"sse4.2", "avx", "aes"}
+
+
+def test_the_environment_switches_features_off(monkeypatch):
+    monkeypatch.delenv("TERCET_WITHOUT", raising=False)
+    host = this_processor()
+    monkeypatch.setenv("TERCET_WITHOUT", "avx512, aes,")
+    assert this_processor() == host.without("avx512", "aes")
+
+
+def test_features_that_a_hypervisor_hides_are_not_used():
+    require_target(SERVER)
+    kept = SERVER.without("avx512").features
+    masked = Processor(SERVER.triple, SERVER.name, kept, SERVER.features - kept)
+    module = binding.parse_assembly(llvm.render_loop(masked, busy_loop()[0]))
+    assembly = jit._machine(masked).emit_assembly(module)
+    assert "ymm" in assembly
+    assert "zmm" not in assembly
+
+
+@pytest.mark.parametrize(
+    "processor",
+    [SERVER, LINUX_ARM, APPLE_ARM, LINUX_ARM.without("aes")],
+    ids=["x86", "linux-arm", "apple-arm", "arm-without-aes"],
+)
+def test_every_kernel_family_compiles(processor, monkeypatch):
+    require_target(processor)
+    texts = [threads._render_dispatcher(processor), copy._render_transfer(processor)]
+    if processor.aes != "openssl":
+        texts.append(aes.render_key_schedule(processor))
+    monkeypatch.setattr(jit, "address_of", lambda render, *args: texts.append(render(*args)) or 0)
+    row = View.of((20,))
+    kernels = [
+        Elementwise(*busy_loop(), 20),
+        *(Matmul((1, 20, 20, 20), 8 * size, (size,) * 3) for size in (4, 8, 16)),
+        Matmul((1, 20, 20, 1), 128, (16, 5, 16)),
+        Sum((2, 3, 4), (7, 9)),
+        RunningSum((2, 3, 4), (7, 9)),
+        Planes(100, 11, (0, 5)),
+        SubsetSums(9, 8, 16, 3),
+        Index(True, 5, 5, (8, 4, 8)),
+        Permutation(2, 5),
+        copy.Copy(row, 5, row, 13, (20, 0), 3),
+    ]
+    for kernel in kernels:
+        kernel.tuned(processor)
+    assert len(texts) > len(kernels)
+    magic = b"\xcf\xfa\xed\xfe" if "apple" in processor.triple else b"\x7fELF"
+    assert {jit.machine_code(text, processor)[:4] for text in texts} == {magic}
