@@ -11,6 +11,10 @@ from pathlib import Path
 _CHECKSUM = 32
 
 
+def _is_private(status: os.stat_result) -> bool:
+    return status.st_uid == os.getuid() and not status.st_mode & 0o022
+
+
 def _folder() -> Path | None:
     """The cache holds code that will run, so a folder that others can write is not used."""
     import platformdirs
@@ -23,7 +27,7 @@ def _folder() -> Path | None:
         status = folder.stat()
     except OSError:
         return None
-    return folder if status.st_uid == os.getuid() and not status.st_mode & 0o022 else None
+    return folder if _is_private(status) else None
 
 
 def _checksum(name: str, code: bytes) -> bytes:
@@ -31,11 +35,13 @@ def _checksum(name: str, code: bytes) -> bytes:
 
 
 def read(name: str) -> bytes | None:
-    """The stored code, unless it is missing or damaged."""
+    """The stored code, unless it is missing, damaged or open to others."""
     if (folder := _folder()) is None:
         return None
     try:
-        stored = (folder / name).read_bytes()
+        with open(folder / name, "rb") as file:
+            # Whoever may write a parent folder can swap this one after it was checked.
+            stored = file.read() if _is_private(os.fstat(file.fileno())) else b""
     except OSError:
         return None
     code = stored[_CHECKSUM:]
@@ -44,8 +50,14 @@ def read(name: str) -> bytes | None:
 
 def write(name: str, code: bytes) -> None:
     """Store code if possible: a full or read-only disk only costs the next run time."""
-    if (folder := _folder()) is not None:
-        with contextlib.suppress(OSError):
-            with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+    if (folder := _folder()) is None:
+        return
+    with contextlib.suppress(OSError):
+        descriptor, draft = tempfile.mkstemp(dir=folder)
+        try:
+            with open(descriptor, "wb") as file:
                 file.write(_checksum(name, code) + code)
-            os.replace(file.name, folder / name)
+            os.replace(draft, folder / name)
+        except BaseException:
+            os.unlink(draft)
+            raise

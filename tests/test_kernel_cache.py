@@ -1,0 +1,110 @@
+"""The kernel cache saves compiling, and never supplies code that it cannot trust."""
+
+import errno
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tercet.expr import cache
+
+SCRIPT = """
+import ctypes
+import numpy as np
+from tercet.expr import jit
+from tercet.kernels.copy import transfer
+
+compiled, machine_code = [], jit.machine_code
+jit.machine_code = lambda *args: compiled.append(args) or machine_code(*args)
+source, target = np.array([42]), np.array([0])
+words = np.array([source.ctypes.data, target.ctypes.data, 8])
+ctypes.CFUNCTYPE(None, *[ctypes.c_uint64] * 4)(transfer(8).address)(words.ctypes.data, 0, 1, 0)
+print(len(compiled), target[0])
+"""
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("TERCET_CACHE", str(tmp_path))
+    return tmp_path / "kernels"
+
+
+def compiles_in_a_new_process():
+    count, value = subprocess.check_output([sys.executable, "-c", SCRIPT], timeout=120).split()
+    assert value == b"42"
+    return int(count)
+
+
+def test_code_is_reused_by_another_process_and_rebuilt_when_damaged(folder):
+    assert compiles_in_a_new_process() == 1
+    assert compiles_in_a_new_process() == 0
+    (file,) = folder.iterdir()
+    sound = file.read_bytes()
+    file.write_bytes(sound[:100] + bytes(len(sound) - 100))
+    assert compiles_in_a_new_process() == 1
+    assert file.read_bytes() == sound
+
+
+def test_the_folder_and_its_files_are_private(folder):
+    cache.write("name", b"code")
+    assert cache.read("name") == b"code"
+    assert [path.stat().st_mode & 0o777 for path in (folder, *folder.iterdir())] == [0o700, 0o600]
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda x: b"", lambda x: x[:-1], lambda x: x + b"\0", lambda x: x[:-1] + b"?"]
+)
+def test_a_damaged_file_is_a_miss(folder, damage):
+    cache.write("name", b"code")
+    (folder / "name").write_bytes(damage((folder / "name").read_bytes()))
+    assert cache.read("name") is None
+
+
+def test_code_under_another_name_is_a_miss(folder):
+    cache.write("name", b"code")
+    (folder / "name").rename(folder / "other")
+    assert cache.read("other") is None
+
+
+@pytest.mark.parametrize("mode", [0o770, 0o707, 0o1777])
+def test_a_folder_that_others_can_write_is_not_used(folder, mode):
+    cache.write("name", b"code")
+    folder.chmod(mode)
+    cache.write("other", b"code")
+    assert cache.read("name") is None
+    assert os.listdir(folder) == ["name"]
+
+
+def test_another_users_folder_is_not_used(folder, monkeypatch):
+    cache.write("name", b"code")
+    monkeypatch.setattr(os, "getuid", lambda: folder.stat().st_uid + 1)
+    cache.write("other", b"code")
+    assert cache.read("name") is None
+    assert os.listdir(folder) == ["name"]
+
+
+def test_a_file_that_others_can_write_is_not_used(folder):
+    cache.write("name", b"code")
+    (folder / "name").chmod(0o666)
+    assert cache.read("name") is None
+
+
+def test_kernels_run_where_no_folder_can_be_made(folder):
+    folder.write_text("in the way")
+    assert compiles_in_a_new_process() == 1
+    assert folder.read_text() == "in the way"
+
+
+@pytest.mark.parametrize(
+    ("function", "code"), [("tempfile.mkstemp", errno.EROFS), ("os.replace", errno.ENOSPC)]
+)
+def test_a_read_only_or_full_disk_is_left_as_it_was(folder, monkeypatch, function, code):
+    def refuse(*args, **keywords):
+        raise OSError(code, os.strerror(code))
+
+    cache.write("name", b"code")
+    monkeypatch.setattr(function, refuse)  # Permissions would not stop root.
+    cache.write("other", b"code")
+    assert os.listdir(folder) == ["name"]
+    assert cache.read("name") == b"code"
