@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import bisect
 import itertools
+import math
 
+from tercet.expr.aes import SCHEDULE_BYTES
 from tercet.ir.errors import BytecodeError
 from tercet.kernels.base import READ_SLACK, WRITE_SLACK
 from tercet.kernels.copy import Copy
 from tercet.kernels.elementwise import Elementwise
+from tercet.kernels.indexing import Index
 from tercet.vm.bytecode import Apply, Block, Buffer, Exchange, Program, Require, Run
 
 _DEEPEST = 64
@@ -20,6 +23,11 @@ def verify(program: Program) -> None:
     for place, size in zip(program.places, program.sizes, strict=True):
         end = place + size + WRITE_SLACK + READ_SLACK
         _require(place >= 0 and size >= 0 and end <= program.memory, "a storage is out of bounds")
+        _require(place % 8 == 0, "a storage is misaligned")  # Flags and digests are atomic words.
+    for buffer in program.keys.values():
+        _require(buffer.size == SCHEDULE_BYTES, "a key has the wrong size")
+    for buffer, dtype, shape in (*program.inputs.values(), *program.outputs.values()):
+        _require(buffer.size == dtype.itemsize * math.prod(shape), "a tensor has the wrong size")
     _require(program.main.span < 2**64, "the random streams would repeat")
     _Verifier(program).verify()
 
@@ -29,13 +37,20 @@ def _require(condition: bool, fault: str) -> None:
         raise BytecodeError(f"the bytecode is damaged: {fault}")
 
 
+def _are_disjoint(buffers: list[Buffer]) -> bool:
+    spans = sorted((x.storage, x.first * x.itemsize, x.size) for x in buffers)
+    return all(a[0] != b[0] or a[1] + a[2] <= b[1] for a, b in itertools.pairwise(spans))
+
+
 class _Verifier:
     """Follows which storages hold their values: writing one spoils all that it overlaps."""
 
     def __init__(self, program: Program) -> None:
         self.program = program
         self.spans: list[tuple[int, int, int]] = []  # (start, end, storage), sorted and disjoint.
-        self.valid: set[int] = set()
+        self.missing: dict[int, int] = {}  # For each storage in place, the bytes yet to be written.
+        fixed = (*program.keys.values(), *(buffer for buffer, _ in program.constants))
+        self.fixed = {buffer.storage for buffer in fixed}  # Only the machine writes these.
         self.checked: set[Block] = set()
 
     def verify(self) -> None:
@@ -50,69 +65,100 @@ class _Verifier:
         for buffer in (*lasting, *(tensor.buffer for tensor in program.outputs.values())):
             self.read(buffer)
 
-    def block(self, block: Block, depth: int) -> None:
+    def block(self, block: Block, depth: int, is_repeat: bool = False) -> None:
         _require(depth < _DEEPEST, "blocks nest too deeply")
         self.write(block.index)
         self.write(block.counter)
         if block not in self.checked:
             self.checked.add(block)
+            self.fixed.update((block.index.storage, block.counter.storage))
             self.forms(block)
         for step in block.instructions:
             if isinstance(step, Apply):
-                pairs = list(zip(step.operands, step.kernel.extents, strict=True))
-                for buffer, extent in pairs:
-                    if extent.is_written:
-                        self.write(buffer)
-                for buffer, _ in pairs:  # After the writes, so that any overlap shows.
-                    self.read(buffer)
+                self.apply(step, is_repeat)
             elif isinstance(step, Exchange):
                 received = list(itertools.chain(*step.receives.values()))
+                _require(_are_disjoint(received), "messages alias")
+                sent = {buffer.storage for frame in step.sends.values() for buffer in frame}
                 for buffer in received:
-                    self.write(buffer)
+                    _require(buffer.storage not in sent, "messages alias")
+                    self.change(buffer, buffer.size)
                 for buffer in itertools.chain(received, *step.sends.values()):
                     self.read(buffer)
             elif isinstance(step, Require):
                 self.read(step.flags)
             else:
-                for _ in range(min(step.passes, 2)):  # A second pass shows what the first spoils.
-                    self.block(step.block, depth + 1)
+                for k in range(min(step.passes, 2)):  # A second pass shows what the first spoils.
+                    self.block(step.block, depth + 1, is_repeat=k > 0)
                     self.read(block.counter)
+
+    def apply(self, step: Apply, is_repeat: bool) -> None:
+        kernel, times = step.kernel, 1
+        if isinstance(kernel, Elementwise):
+            for kind, slot, _, _ in kernel.code.sinks:
+                if kind != "store":  # Flags and digests add to what is there.
+                    self.read(step.operands[slot])
+        elif isinstance(kernel, Copy) and kernel.steps and kernel.steps[1]:
+            times = kernel.last + 1  # It stacks a row in each pass, and the earlier ones must last.
+            if is_repeat:
+                self.read(step.operands[1])
+        pairs = list(zip(step.operands, kernel.extents, strict=True))
+        for buffer, extent in pairs:
+            if extent.is_written:
+                items = times * kernel.target.size if isinstance(kernel, Copy) else extent.length
+                self.change(buffer, items * buffer.itemsize)
+        for buffer, extent in pairs:  # After the writes, so that any overlap shows.
+            if extent.is_written:
+                _require(buffer.storage in self.missing, "operands alias")
+            else:
+                self.read(buffer)
 
     def forms(self, block: Block) -> None:
         """What does not depend on the state of memory."""
-        drawn: set[tuple[int, int]] = set()
-        runs: list[tuple[int, int]] = []
+        _require(block.index.size == block.counter.size == 8, "a counter is one word")
+        drawn: set[tuple[int, int]] = set()  # One draw may be computed in several kernels.
+        unique: list[tuple[int, int]] = []  # A digest that is made twice would cancel.
         for step in block.instructions:
             if isinstance(step, Apply):
                 self.operands(step)
                 if isinstance(step.kernel, Elementwise):
-                    for slot, start, end in step.kernel.counters:
+                    kinds = zip(step.kernel.counters, step.kernel.code.counters, strict=True)
+                    for (slot, start, end), (_, _, is_digest) in kinds:
                         _require(step.operands[slot] == block.counter, "a nonce has the wrong base")
-                        drawn.add((start, end))  # One draw may be computed in several kernels.
+                        (unique.append if is_digest else drawn.add)((start, end))
             elif isinstance(step, Run):
                 _require(step.passes > 0, "a block is run a wrong number of times")
-                runs.append((step.offset, step.offset + step.passes * step.block.span))
+                unique.append((step.offset, step.offset + step.passes * step.block.span))
             elif isinstance(step, Require):
                 _require(step.flags.size == 8, "flags are one word")
-        ends = [
-            0,
-            *itertools.chain(*sorted(r for r in (*drawn, *runs) if r[0] != r[1])),
-            block.span,
-        ]
+        stretches = sorted((start, end) for start, end in (*drawn, *unique) if start != end)
+        ends = [0, *itertools.chain(*stretches), block.span]
         _require(ends == sorted(ends), "two draws share a nonce")
 
     def operands(self, step: Apply) -> None:
         extents = step.kernel.extents
         _require(len(extents) == len(step.operands), "a kernel has the wrong number of operands")
-        if isinstance(step.kernel, Copy):
-            first = min(step.kernel.source.reach[0], step.kernel.target.reach[0])
-            _require(first >= 0 and min(step.kernel.steps or (0,)) >= 0, "a view is out of bounds")
+        for buffer in step.operands:
+            self.bounds(buffer)
+        if isinstance(kernel := step.kernel, Copy):
+            firsts = kernel.source.reach[0], kernel.target.reach[0]
+            _require(min(*firsts, *kernel.steps or (), kernel.last) >= 0, "a view is out of bounds")
+            _require(kernel.source.shape == kernel.target.shape, "two views differ in shape")
+        elif isinstance(kernel, Index):
+            _require(kernel.length > 0 or kernel.count == 0, "an index is out of bounds")
+        elif isinstance(kernel, Elementwise):
+            for kind, slot, _, _ in kernel.code.sinks:
+                buffer = step.operands[slot]
+                end = (buffer.first + kernel.count) * buffer.itemsize
+                is_last = end >= self.program.sizes[buffer.storage]  # Only slack may follow it.
+                _require(kind != "store" or is_last, "a vector would spill into other values")
         pairs = list(zip(step.operands, extents, strict=True))
         read = {buffer.storage for buffer, extent in pairs if not extent.is_written}
         for buffer, extent in pairs:
             _require(buffer.itemsize == extent.itemsize, "an operand has the wrong type")
             _require(buffer.length >= extent.length, "an operand is too small")
             _require(not extent.is_written or buffer.storage not in read, "operands alias")
+        _require(_are_disjoint([x for x, extent in pairs if extent.is_written]), "operands alias")
 
     def bounds(self, buffer: Buffer) -> None:
         sizes = self.program.sizes
@@ -122,17 +168,26 @@ class _Verifier:
 
     def read(self, buffer: Buffer) -> None:
         self.bounds(buffer)
-        _require(buffer.storage in self.valid, "a buffer is read while it holds no value")
+        _require(self.missing.get(buffer.storage, 1) <= 0, "a buffer is read while it has no value")
 
-    def write(self, buffer: Buffer) -> None:
+    def change(self, buffer: Buffer, size: int) -> None:
+        """An instruction writes `size` bytes of the buffer."""
+        _require(buffer.storage not in self.fixed, "a key, a constant or a counter is overwritten")
+        self.write(buffer, size)
+
+    def write(self, buffer: Buffer, size: int | None = None) -> None:
         self.bounds(buffer)
-        if (storage := buffer.storage) in self.valid:
-            return
+        if buffer.storage not in self.missing:
+            self.occupy(buffer.storage)
+        self.missing[buffer.storage] -= buffer.size if size is None else size
+
+    def occupy(self, storage: int) -> None:
         start = self.program.places[storage]
         end = start + self.program.sizes[storage] + WRITE_SLACK
         first, last = bisect.bisect(self.spans, (start,)), bisect.bisect(self.spans, (end,))
         if first and self.spans[first - 1][1] > start:
             first -= 1
-        self.valid.difference_update([spoiled for _, _, spoiled in self.spans[first:last]])
+        for _, _, spoiled in self.spans[first:last]:
+            del self.missing[spoiled]
         self.spans[first:last] = [(start, end, storage)]
-        self.valid.add(storage)
+        self.missing[storage] = self.program.sizes[storage]
