@@ -245,7 +245,7 @@ class Lowering:
             scale
         )
         if last.op == "narrow":
-            bits = guard_bits(last.params[0], scale)
+            bits = min(guard_bits(last.params[0], scale), room.LOOSEST_GUARD)
         elif carry.dtype.kind == "f":
             bits = max(fixed.integral + scale, (start.interval.magnitude - 1).bit_length())
         else:
@@ -259,7 +259,9 @@ class Lowering:
         if not (isinstance(value, Number) and isinstance(start, Number)):
             return value
         value = room.finished(value)
-        if not value.interval.times(2 ** (start.scale - value.scale)) <= start.interval:
+        value = room.with_headroom(value, start.scale - value.scale, exact=True)
+        value = value.at_scale(start.scale)
+        if not value.interval <= start.interval:
             advice = "give a loop's carry another bound by returning tc.narrow(value, bound)"
-            value = value.guarded(bits - start.scale + value.scale, advice)
-        return value.at_scale(start.scale)
+            value = value.guarded(bits, advice)
+        return value

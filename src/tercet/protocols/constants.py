@@ -11,6 +11,8 @@ from tercet.ir.types import WIDEST, Array
 from tercet.protocols.numbers import Number
 from tercet.protocols.trio import Trio
 
+_FACTOR_BITS = WIDEST - 4  # Of the widest factor.
+
 
 def encoded(trio: Trio, values: Array, scale: int | None = None) -> Number:
     """Rounded like an input, or to `scale`. Fractional bits that no element uses are dropped."""
@@ -53,7 +55,22 @@ def as_factor(values: Array, x: Number, ring: int, terms: int | None = None) -> 
     least, ample = factor_scales(values, x, terms)
     largest = math.frexp(float(np.abs(values.astype(np.float64)).max(initial=0)))[1]
     room = ring - 3 - x.bits - (terms or 0).bit_length() - largest
-    return encoded(x.trio, values, min(max(least, min(ample, room)), WIDEST - 4 - largest))
+    return encoded(
+        x.trio, values, min(max(least, min(ample, room)), max(_FACTOR_BITS - largest, 0))
+    )
+
+
+def bands(values: Array, x: Number) -> list[Array]:
+    """Element-wise factors of x that add up to `values`, and that each keep their precision.
+
+    There is one, unless the elements differ too much in size to share a scale.
+    """
+    sizes = np.abs(values.astype(np.float64))
+    largest = math.frexp(float(sizes.max(initial=0)))[1]
+    is_small = (sizes > 0) & (sizes < 2.0 ** (largest + x.trio.fixed.fractional - _FACTOR_BITS))
+    if factor_scales(values, x)[0] <= _FACTOR_BITS - largest or not is_small.any():
+        return [values]
+    return [np.where(is_small, 0, values), *bands(np.where(is_small, values, 0), x)]
 
 
 def clamped(values: Array, x: Number) -> Array:

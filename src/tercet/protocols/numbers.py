@@ -174,9 +174,7 @@ class Number:
         if (places := self.scale - scale) <= 0:
             return self
         low, high = self.interval.low >> places, -(-self.interval.high >> places)
-        if (
-            places > self.bits + 1 and places >= WIDEST - 1
-        ):  # Far below one unit, and too far to shift.
+        if places >= WIDEST - 1:  # Too far to shift, and at most half a unit.
             return Number(self.shares.like([]), self.shape, scale, Interval(0, 0))
         width = max((self.interval.high - (low << places)).bit_length(), places) + 1
         shares = truncation.truncate(self.shares - (low << places), places, width) + low

@@ -1,7 +1,8 @@
-"""Arithmetic that makes room for its result, by rounding, by guards, or by working in two halves.
+"""Arithmetic that makes room for its result: by rounding, by guards, or by working in digits.
 
-The ring of a type is the width that the compiler aims for. Where guards at 2^integral cannot keep
-an op within it, the op is done in the widest ring instead.
+Rounding loses nothing that was promised, so it comes first. A guard may refuse a run, so it is as
+loose as it can be, and never tighter than 2^integral. The ring of a type is only the width to aim
+for: where such guards cannot keep an op within it, the op is done in the widest ring.
 """
 
 from __future__ import annotations
@@ -9,13 +10,18 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
-from tercet.ir.intervals import Interval, around_zero
+from tercet.ir.intervals import around_zero
 from tercet.ir.types import WIDEST
 from tercet.protocols.numbers import Number, fits
 
 ADVICE = "the ring cannot hold more there; scale the data down, or use a wider tc.fixed(...)"
 
+_SPARE = 2  # The bits of a ring that hold no magnitude: the sign, and one that truncation needs.
+_SLACK = 2  # A guard proves only three times its bound.
+LOOSEST_GUARD = WIDEST - _SPARE - _SLACK  # In bits. What it proves just fits the ring.
+
 Product = Callable[[Number, Number], Number]
+Bounds = tuple[int, int]  # A guard for each of two factors, in bits.
 
 
 def finished(x: Number) -> Number:
@@ -28,46 +34,50 @@ def least_guard(x: Number) -> int:
     return x.trio.fixed.integral + x.scale
 
 
+def can_align(*operands: Number, headroom: int = 0, ring: int = WIDEST) -> bool:
+    """Whether they can come to one scale and then grow, with no rounding and no guard."""
+    scale = max(x.scale for x in operands)
+    return all(x.bits + scale - x.scale + headroom + _SPARE <= ring for x in operands)
+
+
 def with_headroom(x: Number, bits: int, *, exact: bool = False) -> Number:
     """x such that it may grow by this many bits. An `exact` value is never narrowed for speed."""
-    ring, fractional = WIDEST if exact else x.trio.fixed.ring, x.trio.fixed.fractional
-    if (excess := x.bits + bits + 2 - ring) > 0:
-        x = x.rounded(max(x.scale - excess - 1, fractional))
-    for width in ring, WIDEST:
-        if x.bits + bits + 2 <= width or x.shares.is_public:
+    fixed = x.trio.fixed
+    aim = WIDEST if exact or x.shares.is_public else fixed.ring
+    if (excess := x.bits + bits + _SPARE - aim) > 0:  # One more, since rounding up can add a bit.
+        x = x.rounded(max(x.scale - excess - 1, fixed.fractional))
+    for ring in aim, WIDEST:
+        if can_align(x, headroom=bits, ring=ring):
             break
-        if (bound := width - bits - 4) >= least_guard(x):
+        if (bound := ring - _SPARE - _SLACK - bits) >= least_guard(x):
             return x.guarded(bound, ADVICE)
     return x
 
 
 def aligned(*operands: Number, headroom: int = 0, exact: bool = False) -> list[Number]:
     """At one scale, with room to grow. Rounding is put off while the ring allows."""
-    ring = operands[0].trio.fixed.ring
-    scale = max(x.scale for x in operands)
-    if any(x.bits + scale - x.scale + headroom + 2 > ring for x in operands):
+    if not can_align(*operands, headroom=headroom, ring=operands[0].trio.fixed.ring):
         operands = tuple(map(finished, operands))
-        scale = max(x.scale for x in operands)
+    scale = max(x.scale for x in operands)
     roomy = [with_headroom(x, scale - x.scale + headroom, exact=exact) for x in operands]
     return [x.at_scale(scale) for x in roomy]
 
 
 def multiply(x: Number, y: Number, *, exact: bool = False, terms: int | None = None) -> Number:
-    """The product, unrounded if it fits. With `terms`, the matrix product that sums so many.
-
-    Guards are cheaper than a second matrix product, or than leaving a 64-bit ring. Otherwise they
-    come last, since they may refuse a run.
-    """
+    """The product, unrounded if it fits. With `terms`, the matrix product that sums so many."""
     product: Product = operator.mul if terms is None else operator.matmul
-    ring, count = x.trio.fixed.ring, 1 if terms is None else terms
-    guards_first = [ring] if ring < WIDEST else []
-    for width in [] if exact else [*guards_first, *([WIDEST] if terms else [])]:
-        if (bounds := _guards_to_fit(x, y, count, width)) is not None:
-            return product(*_guarded(x, y, bounds))
-    if not (exact or fits(_interval(x, y, count)) or _halves_fit(x, y, count)):
-        bounds = _guards_to_fit(x, y, count, WIDEST) or (least_guard(x), least_guard(y))
-        x, y = _guarded(x, y, bounds)
-    return wide_product(x, y, x.trio.fixed.fractional, product, count)
+    fixed, count = x.trio.fixed, 1 if terms is None else terms
+    if not exact:
+        # Guards cost less than leaving the type's ring, or than a second matrix product.
+        rings = [fixed.ring] if fixed.ring < WIDEST else []
+        if terms or not _two_digits_suffice(x, y, count):
+            rings.append(WIDEST)
+        for ring in rings:
+            if bounds := _guards_to_fit(x, y, count, ring):
+                return product(*_guarded(x, y, bounds))
+        if not _two_digits_suffice(x, y, count):
+            x, y = _guarded(x, y, (_tightest(x), _tightest(y)))
+    return wide_product(x, y, fixed.fractional, product, count)
 
 
 def wide_product(
@@ -76,55 +86,67 @@ def wide_product(
     """The product with at least `scale` fractional bits, even if the exact one overflows the ring.
 
     Cut the wider operand into high and low digits, and round only the low digit's product. So
-    the result is still unbiased, and exact when it is representable.
+    the result is still unbiased, and exact when it is representable. It is guarded only if it
+    could not be held itself.
     """
-    if fits(_interval(x, y, terms)):
+    if _fits_whole(x, y, terms):
         return product(x, y)
     if x.bits < y.bits:
         return wide_product(y, x, scale, lambda b, a: product(a, b), terms)
-    spare = max(x.scale + y.scale - scale, 0)
-    places = _cut_at(x, y, terms)
+    if y.bits + terms.bit_length() > (limit := WIDEST * 3 // 4):  # Digits would be too many.
+        y = y.guarded(max(limit - _SLACK - terms.bit_length(), least_guard(y)), ADVICE)
+    places, dropped = _cut(x, y, terms, scale)
     high, low = x.cut(places)
-    upper = product(high, y)
-    lower = product(low, y).rounded(x.scale + y.scale - min(places, spare))
-    if upper.bits + lower.scale - upper.scale + 3 > WIDEST:  # The result itself could overflow.
-        upper = upper.guarded(WIDEST - 5 - (lower.scale - upper.scale), ADVICE)
+    lower = product(low, y).rounded(x.scale + y.scale - dropped)
+    upper = wide_product(high, y, high.scale + y.scale, product, terms)
+    if upper.bits + places - dropped > LOOSEST_GUARD + 1:
+        upper = upper.guarded(LOOSEST_GUARD - (places - dropped), ADVICE)
     return upper + lower
 
 
-def _interval(x: Number, y: Number, terms: int) -> Interval[int]:
-    return (x.interval * y.interval).times(terms)
+def _fits_whole(x: Number, y: Number, terms: int) -> bool:
+    return fits((x.interval * y.interval).times(terms))
 
 
-def _cut_at(x: Number, y: Number, terms: int) -> int:
-    """The low digit is as wide as its product allows, but for a margin for the sum."""
-    return max(min(x.bits - 1, WIDEST - 4 - y.bits - terms.bit_length()), 1)
+def _cut(wide: Number, narrow: Number, terms: int, scale: int) -> tuple[int, int]:
+    """The bits of the low digit, and how many of its product's bits can be rounded off.
+
+    That product stays below the loosest guard, so that it never drives the high digit's past it.
+    """
+    places = max(min(wide.bits, LOOSEST_GUARD - narrow.bits - terms.bit_length()) - 1, 1)
+    return places, min(places, max(wide.scale + narrow.scale - scale, 0))
 
 
-def _halves_fit(x: Number, y: Number, terms: int) -> bool:
-    x, y = (x, y) if x.bits >= y.bits else (y, x)
-    dropped = min(_cut_at(x, y, terms), max(x.scale + y.scale - x.trio.fixed.fractional, 0))
-    return _interval(x, y, terms).magnitude.bit_length() - dropped + 4 <= WIDEST
+def _two_digits_suffice(x: Number, y: Number, terms: int) -> bool:
+    """Whether `wide_product` needs no guard and at most one cut."""
+    if _fits_whole(x, y, terms):
+        return True
+    wide, narrow = (x, y) if x.bits >= y.bits else (y, x)
+    _, dropped = _cut(wide, narrow, terms, x.trio.fixed.fractional)
+    return (x.interval * y.interval).times(terms).magnitude.bit_length() - dropped <= LOOSEST_GUARD
 
 
-def _guards_to_fit(x: Number, y: Number, terms: int, ring: int) -> tuple[int, int] | None:
-    """The loosest guards, in bits, under which the product fits; the larger value gives first."""
+def _tightest(x: Number) -> int:
+    """A public factor is not narrowed: a guard on a constant could only refuse every run."""
+    return x.bits if x.shares.is_public else least_guard(x)
+
+
+def _guards_to_fit(x: Number, y: Number, terms: int, ring: int) -> Bounds | None:
+    """The loosest guards under which the product fits. The larger value gives way first."""
     pair, bounds = (x, y), [x.bits, y.bits]
     while True:
         a, b = (min(z.interval.magnitude, 3 << bits) for z, bits in zip(pair, bounds, strict=True))
         if fits(around_zero(a * b * terms), ring):
             return bounds[0], bounds[1]
-        loose = [
-            k for k in (0, 1) if bounds[k] > least_guard(pair[k]) and not pair[k].shares.is_public
-        ]
-        if not loose:
+        if not (loose := [k for k in (0, 1) if bounds[k] > _tightest(pair[k])]):
             return None
         bounds[max(loose, key=lambda k: bounds[k] - pair[k].scale)] -= 1
 
 
-def _guarded(x: Number, y: Number, bounds: tuple[int, int]) -> tuple[Number, Number]:
+def _guarded(x: Number, y: Number, bounds: Bounds) -> tuple[Number, Number]:
     def narrowed(z: Number, bits: int) -> Number:
-        is_needed = z.interval.magnitude > 3 << bits and not z.shares.is_public
-        return z.guarded(bits, ADVICE) if is_needed else z
+        return z.guarded(bits, ADVICE) if z.interval.magnitude > 3 << bits else z
 
+    if y is x:  # One guard serves both, and the product is still known to be a square.
+        return (x := narrowed(x, min(bounds))), x
     return narrowed(x, bounds[0]), narrowed(y, bounds[1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from fractions import Fraction
 
@@ -31,6 +32,11 @@ def negative(op: Op, x: Number) -> Number:
 
 @rule("multiply", unrounded=True, public=True)
 def multiply(op: Op, x: Number | Clear, y: Number | Clear) -> Number:
+    x, y = (op.number(y), x) if isinstance(x, Clear) else (x, y)
+    if isinstance(y, Clear) and y.array is not None and len(constants.bands(y.array, x)) > 1:
+        x = room.finished(x)
+        factors = [constants.as_factor(band, x, WIDEST) for band in constants.bands(y.array, x)]
+        return functools.reduce(functools.partial(add, op), [room.multiply(x, z) for z in factors])
     return room.multiply(*_factors(op, x, y, None), exact=op.exact)
 
 
