@@ -7,6 +7,7 @@ import itertools
 from collections import defaultdict
 
 from tercet.kernels.base import READ_SLACK, WRITE_SLACK
+from tercet.kernels.copy import Copy
 from tercet.vm.bytecode import Apply, Block, Buffer, Exchange, Instruction, Program, Require, Run
 
 
@@ -40,6 +41,16 @@ def _buffers(step: Instruction) -> list[Buffer]:
     if isinstance(step, Exchange):
         return list(itertools.chain(*step.sends.values(), *step.receives.values()))
     return [step.flags] if isinstance(step, Require) else []
+
+
+def _stacks(block: Block) -> list[int]:
+    """The storages that gain a row in each pass."""
+    steps = [step for step in block.instructions if isinstance(step, Apply)]
+    return [
+        step.operands[1].storage
+        for step in steps
+        if isinstance(step.kernel, Copy) and step.kernel.steps and step.kernel.steps[1]
+    ]
 
 
 class _Lives:
@@ -87,7 +98,9 @@ class _Lives:
                 touched.add(buffer.storage)
             if isinstance(step, Run) and not step.block.is_function:
                 inside = self._walk(step.block, spans)
-                self._loops.append((spans, now, next(self._clock), inside))
+                self._loops.append((spans, now, end := next(self._clock), inside))
+                for storage in _stacks(step.block):  # Even if nothing reads them afterwards.
+                    spans[storage] = [now, end]
                 touched |= inside
             elif isinstance(step, Run) and step.block not in self._functions:
                 self._functions.add(step.block)
