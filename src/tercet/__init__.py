@@ -3,6 +3,7 @@
 from tercet.api.computation import Computation, computation
 from tercet.api.explanation import Explanation
 from tercet.api.inputs import Input
+from tercet.api.party import Party
 from tercet.api.report import Report
 from tercet.frontend.functions.activations import (
     erf,
@@ -16,16 +17,19 @@ from tercet.frontend.functions.activations import (
 )
 from tercet.frontend.functions.order import shuffle
 from tercet.frontend.loops import fori_loop, scan
-from tercet.frontend.privacy import constant, narrow, reveal, share
+from tercet.frontend.privacy import constant, keep, narrow, reveal, share
 from tercet.ir.errors import InputError, PeerError, RangeError, TercetError, TraceError
 from tercet.ir.placements import hosts, mirrored, replicated
 from tercet.ir.types import Fixed as fixed
+from tercet.runtime.kept import Kept
 
 __all__ = [
     "Computation",
     "Explanation",
     "Input",
     "InputError",
+    "Kept",
+    "Party",
     "PeerError",
     "RangeError",
     "Report",
@@ -38,6 +42,7 @@ __all__ = [
     "fori_loop",
     "gelu",
     "hosts",
+    "keep",
     "log_sigmoid",
     "log_softmax",
     "mirrored",

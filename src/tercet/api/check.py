@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tercet.api.inputs import Form, as_array
+from tercet.api.inputs import as_array
 from tercet.api.plan import Plan
 from tercet.api.report import LineReport, Report
 from tercet.api.shadow import Shadow
@@ -18,6 +18,7 @@ from tercet.ir.errors import RangeError
 from tercet.ir.graph import Node
 from tercet.ir.source import Source
 from tercet.ir.types import BOOL, FLOAT64, Array, Fixed
+from tercet.runtime.forms import Form
 from tercet.runtime.local import LocalParties
 
 if TYPE_CHECKING:

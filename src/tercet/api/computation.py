@@ -15,13 +15,14 @@ import numpy as np
 
 from tercet.api.check import ProbedRun
 from tercet.api.explanation import Explanation
-from tercet.api.inputs import Form, Input, as_array
+from tercet.api.inputs import Input, given
 from tercet.api.plan import Plan
 from tercet.api.report import Report
 from tercet.frontend.trace import is_tracing
 from tercet.ir.errors import InputError, TraceError
-from tercet.ir.placements import Host, Mirrored, Placement
+from tercet.ir.placements import Placement
 from tercet.ir.types import Array, Literal
+from tercet.runtime.forms import Form
 from tercet.vm.fibers import Progress
 
 _PLANS_KEPT = 16  # Each keeps the memory of its last run.
@@ -29,7 +30,7 @@ _IMMUTABLE = (str, bytes, range, type, types.FunctionType, enum.Enum, np.dtype, 
 
 
 def computation(
-    *, on: Placement, inputs: Mapping[str, Host | Mirrored | Input] | None = None
+    *, on: Placement, inputs: Mapping[str, Placement | Input] | None = None
 ) -> Callable[[Callable[..., Any]], Computation]:
     """Mark a function as a joint computation.
 
@@ -46,7 +47,7 @@ class Computation:
         self,
         function: Callable[..., Any],
         on: Placement,
-        inputs: Mapping[str, Host | Mirrored | Input],
+        inputs: Mapping[str, Placement | Input],
     ) -> None:
         if not isinstance(on, Placement):
             raise TraceError(f"on= takes a placement such as tc.replicated(a, b, c), not {on!r}")
@@ -80,18 +81,22 @@ class Computation:
 
     def explain(self, /, *args: Any, **keywords: Any) -> Explanation:
         """Who learns what, and what it costs. Of the inputs, only shapes and dtypes matter."""
-        return Explanation(self.name, self.prepare(args, keywords)[0])
+        return Explanation(self.name, self.prepare(args, keywords, runs=False)[0])
 
     def check(self, /, *args: Any, **keywords: Any) -> Report:
         """Run sample data beside float64 NumPy: each line's range, and the precision it loses."""
         return ProbedRun(self, args, keywords).report()
 
     def prepare(
-        self, args: tuple[Any, ...], keywords: Mapping[str, Any]
+        self, args: tuple[Any, ...], keywords: Mapping[str, Any], *, runs: bool = True
     ) -> tuple[Plan, dict[str, Array]]:
         call = self.bind(args, keywords)
-        arrays = {name: as_array(name, call.arguments[name]) for name in self.inputs}
-        return self.plan({name: Form(x.dtype, x.shape) for name, x in arrays.items()}, call), arrays
+        values = {
+            name: given(name, declared, call.arguments[name], declared.owner.names if runs else ())
+            for name, declared in self.inputs.items()
+        }
+        arrays = {name: array for x in values.values() for name, array in x.arrays.items()}
+        return self.plan({name: x.form for name, x in values.items()}, call), arrays
 
     def bind(self, args: tuple[Any, ...], keywords: Mapping[str, Any]) -> inspect.BoundArguments:
         try:

@@ -39,10 +39,15 @@ class Explanation:
         self.guards = list(dict.fromkeys([*circuit.clear_checks, *circuit.guards]))
         self.disclosures = [*self._inherent(), *circuit.disclosures]
 
+    @property
+    def digest(self) -> str:
+        """Of the compiled program. Parties run together only if theirs are equal."""
+        return self._plan.compiled.digest
+
     def _inherent(self) -> list[Disclosure]:
         """What any run shows, before its own reveals."""
         plan, found = self._plan, ["the program and its public arguments"]
-        for name, (dtype, shape) in plan.forms.items():
+        for name, (dtype, shape, _) in plan.forms.items():
             owner, bound = plan.inputs[name].owner, plan.inputs[name].bound
             limit = "" if bound is None else f" within {bound:g}"
             found.append(

@@ -5,21 +5,25 @@ from __future__ import annotations
 import ast
 import os
 import re
-from collections.abc import Container
+from collections.abc import Mapping
 from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import typer
 
+from tercet.api.inputs import Input
 from tercet.ir.errors import InputError
+from tercet.ir.placements import Replicated
 from tercet.runtime.files import read_input
+from tercet.runtime.kept import SUFFIX, Kept
 
 Assignments = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="NAME=VALUE",
         help="An input is a file: CSV with a header row (up to 128 MiB) or .npy (up to 4 GiB). "
+        "A kept secret is its .kept file, or that name without .PARTY.kept. "
         "A public argument is such a file, a word, or a literal such as 50, 0.1, true or [1,2].",
         show_default=False,
     ),
@@ -34,13 +38,22 @@ class Arguments(NamedTuple):
     files: list[Path]
 
 
-def parse_arguments(words: list[str], signature: Signature, inputs: Container[str]) -> Arguments:
+def parse_arguments(
+    words: list[str], signature: Signature, inputs: Mapping[str, Input], party: str | None = None
+) -> Arguments:
+    """For one `party`, the inputs of others are left out."""
     parameters = {
         name: parameter
         for name, parameter in signature.parameters.items()
         if parameter.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
     }
     given = _split(words, parameters)
+    for name, declared in inputs.items():
+        if party and party not in declared.owner.names:
+            if name in given:
+                owners = " and ".join(declared.owner.names)
+                raise InputError(f"{name!r} is an input of {owners}; {party} gives only its own")
+            del parameters[name]
     missing = [
         f"{name}={'FILE' if name in inputs else 'VALUE'}"
         for name, parameter in parameters.items()
@@ -52,6 +65,9 @@ def parse_arguments(words: list[str], signature: Signature, inputs: Container[st
     for name, parameter in parameters.items():
         if name not in given:
             arguments.values[name] = parameter.default
+        elif name in inputs and (parts := _kept_files(given[name], inputs[name], party)):
+            arguments.files.extend(parts)
+            arguments.values[name] = [Kept.load(path) for path in parts]
         elif name in inputs or _FILE.fullmatch(given[name]):
             # Not every shell expands a tilde after `=`.
             arguments.files.append(Path(os.path.expanduser(given[name])))
@@ -59,6 +75,16 @@ def parse_arguments(words: list[str], signature: Signature, inputs: Container[st
         else:
             arguments.values[name] = _literal(name, given[name])
     return arguments
+
+
+def _kept_files(text: str, declared: Input, party: str | None) -> list[Path]:
+    """`out/model` stands for `out/model.clinic.kept`, and so on for each party that runs here."""
+    path = Path(os.path.expanduser(text))
+    if path.suffix == SUFFIX:
+        return [path]
+    if not isinstance(declared.owner, Replicated) or _FILE.fullmatch(path.name):
+        return []
+    return [Path(f"{path}.{name}{SUFFIX}") for name in ([party] if party else declared.owner.names)]
 
 
 def _split(words: list[str], parameters: dict[str, Parameter]) -> dict[str, str]:

@@ -5,30 +5,59 @@ from typing import Annotated
 
 import typer
 
+from tercet.api.party import MEMORY_LIMIT, Party
 from tercet.cli.arguments import Assignments, parse_arguments
 from tercet.cli.job import JobReference, load_job
 from tercet.cli.mistakes import reported
 from tercet.cli.progress import progress_bar
+from tercet.ir.errors import InputError
 from tercet.runtime.files import check_folder, write_results
+
+GIB = 2**30
 
 
 def run(
     job: JobReference,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")],
     assignments: Assignments = None,
+    name: Annotated[
+        str | None, typer.Option("--as", metavar="NAME", help="Run this party alone.")
+    ] = None,
+    cluster: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The cluster file, with --as.")
+    ] = None,
+    key: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The private key, if not NAME.key beside the cluster."),
+    ] = None,
+    timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", help="How long a peer may be absent or silent.")
+    ] = 30,
+    memory_limit: Annotated[
+        float, typer.Option(metavar="GIB", help="The most memory that this party's run may take.")
+    ] = MEMORY_LIMIT / GIB,
 ) -> None:
-    """Run a computation, all parties in this process.
+    """Run a computation: all parties in this process, or one party with --as and --cluster.
 
     Each result becomes a CSV file in DIR, or a .npy file above rank 2.
     """
     with reported(job):
+        if (name is None) != (cluster is None) or (key and not name):
+            raise InputError("to run one party, give both --as NAME and --cluster FILE")
         check_folder(out)
         computation = load_job(job)
-        arguments = parse_arguments(assignments or [], computation.signature, computation.inputs)
+        signature, inputs = computation.signature, computation.inputs
+        arguments = parse_arguments(assignments or [], signature, inputs, name)
         with progress_bar(computation.name) as progress:
-            results = computation.run(arguments.values, progress)
+            if name is None or cluster is None:
+                results = computation.run(arguments.values, progress)
+            else:
+                limit = memory_limit * GIB
+                with Party(name, cluster, key=key, timeout=timeout, memory_limit=limit) as party:
+                    results = party.main.run(computation, arguments.values, progress)
         paths = write_results(results, out, keep=arguments.files)
     for path in paths:
         typer.echo(f"Wrote {path}")
     if not paths:
-        typer.echo(f"{computation.name} returned no results, so nothing was written")
+        whose = f" for {name}" if name else ""
+        typer.echo(f"{computation.name} returned no results{whose}, so nothing was written")

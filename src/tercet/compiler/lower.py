@@ -13,7 +13,7 @@ from tercet.ir.disclosures import Check, Disclosure
 from tercet.ir.graph import Graph, Node
 from tercet.ir.intervals import around_zero
 from tercet.ir.placements import EVERYONE, Holders, Replicated
-from tercet.protocols import control, room, sharing
+from tercet.protocols import control, keeping, room, sharing
 from tercet.protocols.bits import Bits
 from tercet.protocols.circuit import Circuit
 from tercet.protocols.clear import Clear, holders_in_order, integer_range, require_within, told
@@ -51,6 +51,7 @@ class Lowering:
         self.values: dict[Node, Value] = {}
         self.loops: dict[Node, list[Value]] = {}
         self.shared: dict[Node, Secret] = {}  # The secret forms of clear values.
+        self.kept: dict[Node, dict[Holders, Node]] = {}
         self.failures: dict[Node, Failures] = {}  # Those that a `where` may still discard.
 
     @functools.cached_property
@@ -79,6 +80,10 @@ class Lowering:
             return self.loops[node.args[0]][int(node.params[0])]
         if node.op == "reveal":
             return self.reveal(node)
+        if node.op == "keep":
+            return self.keep(node)
+        if node.op == "kept":
+            return keeping.restore(self.trio, node)
         return self.secret_op(node) if node.is_secret else self.clear_op(node)
 
     def define(self, node: Node, value: Value) -> None:
@@ -210,6 +215,13 @@ class Lowering:
         return Clear(
             sharing.reveal(value, receivers, node.dtype), bounds.widened(value.reach, node.dtype)
         )
+
+    def keep(self, node: Node) -> Clear:
+        """One pair's part."""
+        (value,) = node.args
+        if value not in self.kept:
+            self.kept[value], self.circuit.kept[value] = keeping.keep(self.secret(value))
+        return Clear(self.kept[value][node.holders])
 
     def loop(self, node: Node) -> list[Value]:
         body, count = node.params

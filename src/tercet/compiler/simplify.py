@@ -41,6 +41,8 @@ def itemsize(node: Node) -> int:
     if not node.is_ring:
         return node.dtype.itemsize
     size = -(-node.width // 8)
+    if node.op == "input":  # A part of a kept secret.
+        return WIDEST // 8
     if node.op == "send":
         return size
     if node.op in ("permutation", "planes", "subset_sums"):  # Their kernels have one output type.

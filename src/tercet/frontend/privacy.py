@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import numbers
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 from tercet.frontend.primitives import as_tensor, record, secret_op
@@ -13,6 +15,7 @@ from tercet.frontend.trace import current, is_tracing
 from tercet.ir import nests
 from tercet.ir.errors import TraceError
 from tercet.ir.placements import Host, Mirrored
+from tercet.ir.types import RING
 
 
 def constant(x: Any) -> Any:
@@ -47,6 +50,35 @@ def reveal(x: Any, to: Host | Mirrored | Iterable[Host]) -> Any:
         return record("reveal", [leaf], (), leaf.dtype, leaf.shape, receivers)
 
     return nests.transform(revealed, x)
+
+
+@dataclass(frozen=True)
+class Keeping:
+    """A secret on its way out of a computation. All that can be done with it is to return it."""
+
+    value: Tensor
+    parts: list[Tensor]
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        raise TraceError(
+            "the result of tc.keep can only be returned; compute with the value itself"
+        )
+
+
+def keep(x: Any) -> Any:
+    """Return this, and each of the three parties gets its part of a secret that stays shared."""
+    if not is_tracing():
+        return x
+
+    def kept(leaf: Any) -> Keeping:
+        value, placement = share(leaf), current().replicated
+        assert placement
+        pairs = map(frozenset, itertools.combinations(placement.names, 2))
+        return Keeping(
+            value, [record("keep", [value], (), RING, (value.size,), at) for at in pairs]
+        )
+
+    return nests.transform(kept, x)
 
 
 def narrow(x: Any, bound: float) -> Any:

@@ -42,6 +42,7 @@ class Circuit(Builder):
         self.disclosures: list[Disclosure] = []
         self.clear_checks: list[Check] = []
         self.guards: list[Check] = []  # In the order of their digests.
+        self.kept: dict[Node, Any] = {}  # The encoding of each logical value that is kept.
         self._masked: dict[tuple[Any, ...], tuple[Local, Local]] = {}
 
     def derive(self, op: str, args: Sequence[Node], params: tuple[Any, ...], size: int) -> Local:

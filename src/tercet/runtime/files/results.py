@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tercet.ir.errors import InputError
+from tercet.runtime.kept import SUFFIX, Kept
 
 # File systems allow 255 bytes, and a character takes up to four.
 _LONGEST_NAME = 60
@@ -33,6 +34,7 @@ def write_results(results: Any, folder: Path, keep: Iterable[Path] = ()) -> list
 
     A lone array is `result.csv`, a tuple or list gives `result_0.csv` and so on, and a dict its
     keys; deeper levels are joined by `_`. Above rank 2 the file is `.npy`. None is left out.
+    A kept secret gives a file for each party's part, such as `result.clinic.kept`.
     """
     arrays = _name_files(results)
     targets = [folder / name for name in arrays]
@@ -42,14 +44,17 @@ def write_results(results: Any, folder: Path, keep: Iterable[Path] = ()) -> list
         # Inside the folder, since a rename is atomic only within one file system.
         with tempfile.TemporaryDirectory(prefix=".tercet-", dir=folder) as staging:
             for name, array in arrays.items():
-                _write_array(array, Path(staging, name))
+                if isinstance(array, Kept):
+                    array.save(Path(staging, name))
+                else:
+                    _write_array(array, Path(staging, name))
             _move_all(Path(staging), targets)
     except OSError as error:
         raise InputError(f"cannot write results to {folder}: {error.strerror or error}") from None
     return targets
 
 
-def _leaves(results: Any, keys: tuple[str, ...]) -> Iterator[tuple[str, NDArray[Any]]]:
+def _leaves(results: Any, keys: tuple[str, ...]) -> Iterator[tuple[str, NDArray[Any] | Kept]]:
     if isinstance(results, tuple) and hasattr(results, "_asdict"):
         results = results._asdict()
     if isinstance(results, Mapping):
@@ -58,26 +63,34 @@ def _leaves(results: Any, keys: tuple[str, ...]) -> Iterator[tuple[str, NDArray[
     elif isinstance(results, tuple | list):
         for index, value in enumerate(results):
             yield from _leaves(value, (*(keys or ("result",)), str(index)))
+    elif isinstance(results, Kept):
+        yield "_".join(keys), results
     elif results is not None:
         yield "_".join(keys), np.asarray(results)
 
 
-def _name_files(results: Any) -> dict[str, NDArray[Any]]:
-    arrays: dict[str, NDArray[Any]] = {}
+def _name_files(results: Any) -> dict[str, NDArray[Any] | Kept]:
+    arrays: dict[str, NDArray[Any] | Kept] = {}
     taken: set[str] = set()  # case-folded, as macOS compares names
     for key, array in _leaves(results, ()):
         stem = re.sub(r"[^\w-]+", "_", key).strip("_-")[:_LONGEST_NAME] or "result"
-        if array.dtype.hasobject:
-            raise InputError(f"the result {stem!r} is not an array of numbers; nothing was written")
-        is_table = array.ndim <= 2 and 0 not in array.shape[1:] and array.dtype.kind in "biufU"
-        suffix = ".csv" if is_table else ".npy"
-        name, copy = stem + suffix, 1
-        while name.casefold() in taken:
-            copy += 1
-            name = f"{stem}-{copy}{suffix}"
-        taken.add(name.casefold())
-        arrays[name] = array
+        for suffix, content in _files_of(stem, array):
+            name, copy = stem + suffix, 1
+            while name.casefold() in taken:
+                copy += 1
+                name = f"{stem}-{copy}{suffix}"
+            taken.add(name.casefold())
+            arrays[name] = content
     return arrays
+
+
+def _files_of(stem: str, result: NDArray[Any] | Kept) -> list[tuple[str, NDArray[Any] | Kept]]:
+    if isinstance(result, Kept):
+        return [(f".{party}{SUFFIX}", result.part(party)) for party in result.owners]
+    if result.dtype.hasobject:
+        raise InputError(f"the result {stem!r} is not an array of numbers; nothing was written")
+    is_table = result.ndim <= 2 and 0 not in result.shape[1:] and result.dtype.kind in "biufU"
+    return [(".csv" if is_table else ".npy", result)]
 
 
 def _check_targets(targets: list[Path], keep: list[Path]) -> None:

@@ -1,0 +1,284 @@
+"""One organisation's side of runs over the network."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import inspect
+import math
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from tercet.api.computation import Computation
+from tercet.api.explanation import Explanation
+from tercet.api.inputs import Given, given
+from tercet.api.plan import Plan
+from tercet.ir import nests
+from tercet.ir.errors import InputError, PeerError, RangeError
+from tercet.ir.placements import Host, Mirrored, Replicated
+from tercet.ir.types import Literal
+from tercet.vm.fibers import Progress, drive
+
+if TYPE_CHECKING:  # Loading TLS would slow down every `import tercet`.
+    from tercet.runtime.agreement import Agreement
+    from tercet.runtime.network import Endpoint
+
+MEMORY_LIMIT = 8 * 2**30
+Approval = Callable[[Explanation], None]
+
+
+class Party:
+    """Listens on this party's address, and keeps its links to the others from run to run.
+
+    `timeout` is how many seconds a peer may take to appear, or stay silent. `memory_limit` is the
+    most bytes that a run may take here. The key is NAME.key beside the cluster file unless given.
+    """
+
+    def __init__(
+        self,
+        name: str | Host,
+        cluster: str | os.PathLike[str],
+        *,
+        key: str | os.PathLike[str] | None = None,
+        timeout: float = 30,
+        memory_limit: float = MEMORY_LIMIT,
+    ) -> None:
+        from tercet.runtime.network import Cluster, Endpoint
+
+        for setting, value in ("timeout", timeout), ("memory_limit", memory_limit):
+            if not isinstance(value, int | float) or not 0 < value < math.inf:
+                raise InputError(f"{setting} is a positive number, not {value!r}")
+        self.name = name.name if isinstance(name, Host) else name
+        self.cluster, self.memory_limit = Cluster.load(Path(cluster)), memory_limit
+        self._endpoint: Endpoint = Endpoint(
+            self.name, self.cluster, Path(key) if key else None, timeout
+        )
+        self.main = Channel(self, "")
+
+    def run(self, computation: Computation, /, *args: Any, **keywords: Any) -> Any:
+        """Give this party's own inputs and all public arguments. Others' results are None."""
+        return self.main.run(computation, _bound(computation, args, keywords).arguments)
+
+    def channel(self, name: str) -> Channel:
+        """Links of their own, to the peers' channels of this name, for runs at the same time."""
+        return Channel(self, name) if name else self.main
+
+    def close(self) -> None:
+        self._endpoint.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+class Channel:
+    """Runs one computation at a time."""
+
+    def __init__(self, party: Party, name: str) -> None:
+        self._party, self._name = party, party.name
+        self._links = party._endpoint.links(name)
+        self._busy = threading.Lock()
+
+    def interrupt(self) -> None:
+        """Stop the current run, from another thread."""
+        self._links.interrupt()
+
+    def close(self) -> None:
+        self._links.close()
+
+    def run(
+        self,
+        computation: Computation,
+        arguments: Mapping[str, Any],
+        progress: Progress | None = None,
+        approve: Approval | None = None,
+    ) -> Any:
+        """`approve` sees the program before any data moves, and may raise to stop the run."""
+        from tercet.runtime.agreement import Agreement, Offer
+
+        call, own = self._own_inputs(computation, arguments)
+        offers = {
+            name: Offer(x.form, computation.inputs[name].owner.names, _mark(computation, name, x))
+            for name, x in own.items()
+        }
+        agreement = Agreement(self._links, self._name, _description(computation, call), offers)
+        arrays = {name: array for x in own.values() for name, array in x.arrays.items()}
+        with self._alone(), self._failing_together():
+            plan = self._agree(computation, call, agreement, approve)
+            peers = [name for name in plan.compiled.parties if name != self._name]
+            with plan.machine(self._name) as machine:
+                with contextlib.closing(machine.fiber(arrays, agreement.keys)) as fiber:
+                    rounds = (self._links.exchange(step.sends, step.receives) for step in fiber)
+                    drive(rounds, plan.compiled.round_count, progress)
+                # No party keeps a result of a run that another party could not finish.
+                self._links.swap(dict.fromkeys(peers, b""))
+                outputs = machine.outputs(machine.program.outputs)
+        return plan.results(outputs, agreement.identity(plan.compiled.parties))
+
+    def _own_inputs(
+        self, computation: Computation, arguments: Mapping[str, Any]
+    ) -> tuple[inspect.BoundArguments, dict[str, Given]]:
+        """Mistakes that show before anything is sent leave the peers waiting, undisturbed."""
+        call, own = _bound(computation, (), {}), {}
+        call.arguments.update(arguments)
+        for name, declared in computation.inputs.items():
+            if self._name not in declared.owner.names:
+                if call.arguments.get(name) is not None:
+                    owners = " and ".join(declared.owner.names)
+                    raise InputError(
+                        f"{name!r} is an input of {owners}; {self._name} gives only its own"
+                    )
+                call.arguments[name] = None
+        call.apply_defaults()
+        if missing := [
+            name for name in computation.signature.parameters if name not in call.arguments
+        ]:
+            raise InputError(
+                f"{self._name} must give {computation.name} a value for: {', '.join(missing)}"
+            )
+        if unknown := sorted(arguments.keys() - computation.signature.parameters.keys()):
+            raise InputError(f"{computation.name} has no parameter {unknown[0]!r}")
+        for name, declared in computation.inputs.items():
+            if self._name in declared.owner.names:
+                own[name] = given(name, declared, call.arguments[name], [self._name])
+                if isinstance(declared.owner, Replicated) and not own[name].identity:
+                    raise InputError(f"the input {name!r} takes this party's part of a kept secret")
+        return call, own
+
+    def _agree(
+        self,
+        computation: Computation,
+        call: inspect.BoundArguments,
+        agreement: Agreement,
+        approve: Approval | None,
+    ) -> Plan:
+        """Only tracing shows who else receives a result, so such parties join in a second step."""
+        placements = [computation.on, *(x.owner for x in computation.inputs.values())]
+        core = self._peers([name for placement in placements for name in placement.names])
+        agreement.greet(core)
+        forms = {
+            name: agreement.form_of(name, x.owner.names) for name, x in computation.inputs.items()
+        }
+        for name, form in forms.items():
+            self._require_memory(form.footprint, f"the input {name!r} of shape {form.shape}")
+        plan = computation.plan(forms, call)
+        if self._name not in plan.compiled.parties:
+            raise InputError(f"{self._name} takes no part in {computation.name}")
+        self._require_memory(plan.compiled.program(self._name).memory, "this run")
+        if approve:
+            approve(Explanation(computation.name, plan))
+        agreement.confirm(core, plan.compiled.digest, plan.compiled.keys)
+        if others := [name for name in self._peers(plan.compiled.parties) if name not in core]:
+            agreement.greet(others)
+            agreement.confirm(others, plan.compiled.digest, plan.compiled.keys)
+        return plan
+
+    def _peers(self, names: Any) -> list[str]:
+        if absent := [name for name in names if name not in self._party.cluster.members]:
+            raise InputError(
+                f"the computation needs {absent[0]}, whom the cluster file does not list"
+            )
+        return [name for name in dict.fromkeys(names) if name != self._name]
+
+    def _require_memory(self, size: int, what: str) -> None:
+        if size > (limit := self._party.memory_limit):
+            raise MemoryLimitError(
+                f"{what} would take {size // 2**20:,} MiB at {self._name}, over the limit of "
+                f"{limit / 2**20:,.0f} MiB; raise it with memory_limit= or --memory-limit"
+            )
+
+    @contextlib.contextmanager
+    def _alone(self) -> Iterator[None]:
+        if not self._busy.acquire(blocking=False):
+            raise InputError("a run is under way here; give each thread a party.channel(name)")
+        try:
+            yield
+        finally:
+            self._busy.release()
+
+    @contextlib.contextmanager
+    def _failing_together(self) -> Iterator[None]:
+        """Tell the peers why this party stops, in one word that can carry no data."""
+        from tercet.runtime.agreement import MismatchError
+        from tercet.runtime.network import PeerStopped
+
+        try:
+            yield
+        except PeerStopped as error:
+            self._links.abort(error.kind, error.culprit or error.party)
+            if error.kind != "refused":
+                raise
+            raise RangeError(
+                f"the run was refused at {error.culprit or error.party}: a value left its range "
+                "or its domain; explain() lists the guards"
+            ) from None
+        except BaseException as error:
+            kinds = {
+                RangeError: "refused",
+                MismatchError: "mismatch",
+                PeerError: "peer",
+                MemoryLimitError: "limit",
+                Exception: "failed",
+            }
+            kind = next(
+                (word for type_, word in kinds.items() if isinstance(error, type_)), "interrupted"
+            )
+            self._links.abort(kind, getattr(error, "party", "") if kind == "peer" else "")
+            raise
+
+
+class MemoryLimitError(InputError):
+    """A run would take more memory than this party allows."""
+
+
+def _bound(
+    computation: Computation, args: tuple[Any, ...], keywords: Mapping[str, Any]
+) -> inspect.BoundArguments:
+    if not isinstance(computation, Computation):
+        raise InputError(f"a party runs a function marked @tc.computation, not {computation!r}")
+    try:
+        return computation.signature.bind_partial(*args, **keywords)
+    except TypeError as error:
+        raise InputError(f"{computation.name}{computation.signature}: {error}") from None
+
+
+def _mark(computation: Computation, name: str, value: Given) -> str:
+    """It goes only to the input's other owners, who know a mirrored value anyway."""
+    if isinstance(computation.inputs[name].owner, Mirrored):
+        return hashlib.sha256(value.arrays[name].tobytes()).hexdigest()
+    return value.identity
+
+
+def _description(computation: Computation, call: inspect.BoundArguments) -> dict[str, str]:
+    """Only to say what differs; the digest alone decides whether anything does."""
+
+    def spelled(leaf: Any) -> Any:
+        if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biuf":
+            return repr(Literal(leaf))[:-48]
+        return (
+            leaf
+            if leaf is None or isinstance(leaf, int | float | str | np.generic)
+            else type(leaf).__name__
+        )
+
+    on = computation.on
+    description = {
+        "the computation": computation.name,
+        "the placement": ", ".join(on.names)
+        + (f" with {on.dtype}" if isinstance(on, Replicated) else ""),
+    }
+    for name, value in call.arguments.items():
+        if declared := computation.inputs.get(name):
+            description[f"the input {name}"] = (
+                f"{'+'.join(declared.owner.names)}'s with bound {declared.bound}"
+            )
+        else:
+            description[f"the argument {name}"] = repr(nests.transform(spelled, value))[:200]
+    return description

@@ -1,0 +1,25 @@
+"""Write a file that only its owner may read: whole, or not at all."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO
+
+from tercet.ir.errors import InputError
+
+
+def write_private(path: Path, write: Callable[[BinaryIO], None]) -> None:
+    try:
+        # Beside the target, since a rename is atomic only within one file system.
+        with tempfile.TemporaryDirectory(prefix=".tercet-", dir=path.parent) as staging:
+            staged = Path(staging, "file")
+            with open(os.open(staged, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as stream:
+                write(stream)
+                stream.flush()
+                os.fsync(stream.fileno())
+            os.replace(staged, path)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
