@@ -2,99 +2,113 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from tercet.frontend.primitives import as_tensor, record, require_numeric
-from tercet.frontend.tensor import Tensor
+from tercet.frontend.tensor import Tensor, Tie, read_only
 from tercet.ir import nests
 from tercet.ir.calls import Hole, NumpyCall
 from tercet.ir.errors import TraceError
 from tercet.ir.placements import EVERYONE, Holders
-from tercet.ir.types import Array
+from tercet.ir.types import Array, Shape
 
 _DATA_SHAPED = (
     "nonzero", "flatnonzero", "argwhere", "extract", "compress", "trim_zeros", "unique",
     "setdiff1d", "setxor1d", "union1d", "intersect1d",
 )  # fmt: skip
 _IN_PLACE = ("at", "copyto", "put", "put_along_axis", "putmask", "place", "fill_diagonal")
+_WRITING = ("save", "savez", "savez_compressed", "savetxt")
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """What a trial run tells of one result."""
+
+    dtype: np.dtype[Any]
+    shape: Shape
+    value: Any  # If the operands are constants, the result itself.
+    base: int | None  # The operand that NumPy made it a view of.
 
 
 def call(
     function: Callable[..., Any], args: Sequence[Any], keywords: dict[str, Any], holders: Holders
 ) -> Any:
     name = function.__name__
-    if name.startswith(_DATA_SHAPED) or (name == "where" and len(args) == 1):
-        raise TraceError(
-            f"the size of the result of {name} depends on the data; keep the shape and mask "
-            "instead, as in np.where(condition, x, 0)"
-        )
     if name in _IN_PLACE:
         raise TraceError(f"{name} changes its argument in place; write x[index] = value")
+    if name in _WRITING:
+        raise TraceError(f"{name} would run while tracing; return the value, and save the result")
     operands: list[Tensor] = []
 
     def hole(leaf: Any) -> Any:
-        if not isinstance(leaf, Tensor | np.ndarray):
+        if isinstance(leaf, np.generic | type) or not hasattr(leaf, "__array__"):
             return leaf
         operands.append(as_tensor(leaf))
         return Hole(len(operands) - 1)
 
     template = nests.transform(hole, (tuple(args), keywords))
     owner = getattr(function, "__self__", function)
-    settings = repr(
-        nests.transform(
-            _spelling, (function.__module__ if not isinstance(owner, np.ufunc) else owner, template)
-        )
+    origin = owner if isinstance(owner, np.ufunc) else function.__module__
+    probe = NumpyCall(
+        name, function, template, repr(nests.transform(_spelling, (origin, template)))
     )
-    probe = NumpyCall(name, function, template, settings)
     is_constant = holders == EVERYONE and all(x.array is not None for x in operands)
-    if is_constant:
-        args, keywords = probe.arguments([x.array for x in operands])
-        return nests.transform(as_tensor, function(*args, **keywords))
-    results = []
-    for pick, (dtype, shape) in enumerate(nests.leaves(sample := _types(probe, operands))):
-        require_numeric(dtype)
-        params = (NumpyCall(name, function, template, settings, pick),)
-        results.append(record("numpy", operands, params, dtype, shape, holders))
-    return nests.refill(sample, results)
+    if not is_constant and (name.startswith(_DATA_SHAPED) or (name == "where" and len(args) == 1)):
+        raise TraceError(
+            f"the size of the result of {name} depends on the data; keep the shape and mask "
+            "instead, as in np.where(condition, x, 0)"
+        )
+
+    def result(pick: int, sample: _Sample) -> Tensor:
+        require_numeric(sample.dtype)
+        params = (replace(probe, pick=pick),)
+        return record("numpy", operands, params, sample.dtype, sample.shape, holders)
+
+    def again(pick: int, base: Tensor) -> Tensor:
+        return as_tensor(nests.leaves(function(*args, **keywords))[pick]).copy()
+
+    samples, results = _tried(probe, operands, is_constant), []
+    for pick, sample in enumerate(nests.leaves(samples)):
+        made = as_tensor(sample.value) if is_constant else result(pick, sample)
+        if sample.base is not None:
+            made.tied(
+                Tie(operands[sample.base], functools.partial(again, pick), read_only), made.layout
+            )
+        results.append(made)
+    return nests.refill(samples, results)
 
 
-class _Type:
-    """Not a tuple, so that it is a leaf of a nest."""
-
-    def __init__(self, dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
-        self.dtype, self.shape = dtype, shape
-
-    def __iter__(self) -> Any:
-        return iter((self.dtype, self.shape))
-
-
-def _types(probe: NumpyCall, operands: Sequence[Tensor]) -> Any:
+def _tried(probe: NumpyCall, operands: Sequence[Tensor], is_constant: bool) -> Any:
     """Run the call on stand-ins. An element-wise one needs only one element of each."""
-    function = probe.function
+    function, (args, keywords) = probe.function, probe.template
     is_elementwise = (
-        isinstance(function, np.ufunc) and not function.signature and not probe.template[1]
+        isinstance(function, np.ufunc)
+        and not (function.signature or keywords or is_constant)
+        and all(isinstance(arg, Hole) or np.isscalar(arg) for arg in args)
     )
-    is_elementwise &= not any(isinstance(arg, list | tuple) for arg in probe.template[0])
     stand_ins = [
         np.ones(1, x.dtype) if is_elementwise else _stand_in(x, function) for x in operands
     ]
     args, keywords = probe.arguments(stand_ins)
-    with warnings.catch_warnings(action="ignore"):
-        sample = function(*args, **keywords)
+    if is_constant:
+        results = function(*args, **keywords)
+    else:
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            results = function(*args, **keywords)
 
-    def described(result: Any) -> _Type:
-        shape = (
-            np.broadcast_shapes(*(x.shape for x in operands))
-            if is_elementwise
-            else np.shape(result)
-        )
-        return _Type(np.asarray(result).dtype, shape)
+    def described(result: Any) -> _Sample:
+        array = np.asarray(result)
+        shape = np.broadcast_shapes(*(x.shape for x in operands)) if is_elementwise else array.shape
+        bases = (k for k, x in enumerate(stand_ins) if np.may_share_memory(array, x))
+        return _Sample(array.dtype, shape, array, next(bases, None))
 
-    return nests.transform(described, sample)
+    return nests.transform(described, results)
 
 
 def _stand_in(x: Tensor, function: Callable[..., Any]) -> Array:

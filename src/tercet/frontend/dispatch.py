@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tercet.frontend import clear
+from tercet.frontend import clear, origins
 from tercet.frontend.tensor import Tensor
 from tercet.frontend.trace import current
 from tercet.ir import nests
@@ -23,6 +23,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class Implementation:
     function: Callable[..., Any]
     anywhere: bool  # It serves clear operands too, as layout functions do.
+
+
+class OnlyInTheClear(TraceError):
+    """These arguments are supported on one host's own values, where NumPy itself takes them."""
 
 
 IMPLEMENTATIONS: dict[Callable[..., Any], Implementation] = {}
@@ -63,37 +67,52 @@ def name_of(function: Callable[..., Any]) -> str:
 
 def dispatch(function: Callable[..., Any], args: Sequence[Any], keywords: dict[str, Any]) -> Any:
     keywords = dict(keywords)
-    if (out := keywords.pop("out", None)) is not None:
-        return _stored(dispatch(function, args, keywords), out)
+    out, mask = keywords.pop("out", None), True
+    if isinstance(function, np.ufunc):
+        mask = keywords.pop("where", True)
+    if mask is not True and out is None:
+        raise TraceError(f"{name_of(function)} with where= needs out=, for the other elements")
     try:
-        found = IMPLEMENTATIONS.get(function)
-        if not (found and found.anywhere):
-            tensors = [x for x in nests.leaves((args, keywords)) if isinstance(x, Tensor)]
-            if holders := current().place(x.node for x in tensors):
-                return clear.call(function, args, keywords, holders)
-        if found is None:
-            raise TraceError(
-                f"{name_of(function)} is not supported on secrets; apply it to one host's own "
-                "values, or to a result after tc.reveal"
-            )
-        _require_supported(function, found, args, keywords)
-        return found.function(*args, **keywords)
-    except (ValueError, TypeError, IndexError, OverflowError) as error:  # NumPy's own complaints.
+        result = _routed(function, args, keywords)
+        return result if out is None else _stored(result, out, mask)
+    except (ValueError, TypeError, IndexError, ArithmeticError) as error:  # NumPy's own complaints.
         raise TraceError(f"{name_of(function)}: {error}") from error
 
 
-def _require_supported(function: Any, found: Implementation, args: Any, keywords: Any) -> None:
+def _routed(function: Callable[..., Any], args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    found = IMPLEMENTATIONS.get(function)
+    refusal: TraceError | None = None
+    if found and found.anywhere:
+        try:
+            return _called(function, found, args, keywords)
+        except OnlyInTheClear as error:
+            refusal = error
+    tensors = [x for x in nests.leaves((args, keywords)) if isinstance(x, Tensor)]
+    if holders := current().place(x.node for x in tensors):
+        return clear.call(function, args, keywords, holders)
+    if found is None or refusal:
+        raise refusal or TraceError(
+            f"{name_of(function)} is not supported on secrets; apply it to one host's own "
+            "values, or to a result after tc.reveal"
+        )
+    return _called(function, found, args, keywords)
+
+
+def _called(function: Any, found: Implementation, args: Any, keywords: Any) -> Any:
     try:
         _signature(found.function).bind(*args, **keywords)
     except TypeError as error:
-        raise TraceError(
+        raise OnlyInTheClear(
             f"{name_of(function)} does not take these arguments here: {error}"
         ) from None
+    return origins.traced(function, found.function, args, keywords)
 
 
-def _stored(result: Any, out: Any) -> Any:
+def _stored(result: Any, out: Any, mask: Any) -> Any:
     (target, *others) = out if isinstance(out, tuple) else (out,)
-    if others or not isinstance(target, Tensor):
+    if others or not isinstance(result, Tensor):
+        raise TraceError("out= takes one result; assign several with a, b = ...")
+    if not isinstance(target, Tensor):
         raise TraceError(
             "a plain NumPy array cannot take a traced value in place; write a = a + b, not a += b"
         )
@@ -101,5 +120,7 @@ def _stored(result: Any, out: Any) -> Any:
         raise TraceError(
             f"{result.dtype} cannot be stored in place in {target.dtype}; write a = a + b"
         )
-    target[...] = result
+    if result.ndim > target.ndim:
+        raise ValueError(f"a result of shape {result.shape} does not fit in {target.shape}")
+    target[...] = result if mask is True else np.where(mask, result.astype(target.dtype), target)
     return target

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
-from tercet.frontend.tensor import Tensor
+from tercet.frontend.tensor import Tensor, Tie, read_only
 from tercet.frontend.trace import current
+from tercet.ir import nests
 from tercet.ir.errors import TraceError
 from tercet.ir.placements import EVERYONE, NOBODY, Holders, Replicated, pinned, unpinned
 from tercet.ir.source import user_line
 from tercet.ir.types import BOOL, FLOAT64, Array, Literal, Shape
-from tercet.ir.views import View
+from tercet.ir.views import View, dense_strides
+
+_MOST_RUNS = 16
 
 
 def record(
@@ -49,8 +54,10 @@ def as_tensor(x: Any) -> Tensor:
     """A public array or number as a traced constant."""
     if isinstance(x, Tensor):
         return x
-    if isinstance(x, list | tuple) and any(isinstance(item, Tensor) for item in x):
-        return as_tensor(np.stack(x))
+    if isinstance(x, list | tuple) and any(isinstance(leaf, Tensor) for leaf in nests.leaves(x)):
+        return as_tensor(np.stack([as_tensor(item) for item in x]))
+    if np.ma.is_masked(x):
+        raise TraceError("this array has masked elements; fill or drop them first")
     array = np.asarray(x)
     require_numeric(array.dtype)
     literal = Literal(array.astype(array.dtype.newbyteorder("=")))
@@ -77,11 +84,16 @@ def as_number(x: Any, dtype: np.dtype[Any]) -> Tensor:
     """An operand of arithmetic in this dtype. Integers need no conversion to serve as floats."""
     if type(x) is int and dtype.kind == "f" and abs(x) >= 2**63:
         return as_tensor(float(x))
-    x = as_tensor(x)
-    if x.dtype != BOOL:
-        return x
+    tensor = as_tensor(x)
+    return converted(tensor, np.uint8) if tensor.dtype == BOOL else tensor
+
+
+def converted(x: Any, dtype: Any) -> Tensor:
+    """In this dtype, wherever it is now. As in NumPy, a Python integer must fit."""
+    if not any(isinstance(leaf, Tensor) for leaf in nests.leaves(x)):
+        return as_tensor(np.asarray(x, dtype))
     with unpinned():
-        return as_tensor(x.astype(np.uint8))
+        return as_tensor(as_tensor(x).astype(dtype, copy=False))
 
 
 def moved(op: str, args: Sequence[Tensor], params: tuple[Any, ...], shape: Shape) -> Tensor:
@@ -95,28 +107,56 @@ def moved(op: str, args: Sequence[Tensor], params: tuple[Any, ...], shape: Shape
     return record(op, args, params, args[0].dtype, shape, holders)
 
 
-def viewed(x: Any, rearrange: Callable[[Array], Array]) -> Tensor:
-    """Any NumPy function that only makes a strided view of its argument."""
+def viewed(
+    x: Any,
+    rearrange: Callable[[Array], Array],
+    store: Callable[[Tensor, Tensor], Tensor] | None = None,
+) -> Tensor:
+    """Any NumPy function that only makes a strided view of its argument. See `Tie` for `store`."""
     x = as_tensor(x)
-    view = View.of(x.shape, rearrange)
-    if x.array is not None:
-        result = as_tensor(rearrange(x.array))
-    elif view.is_dense and view.size == x.size:
-        result = _with_shape(x, view.shape)
-    else:
-        result = moved("view", [x], (view, 0, 0), view.shape)
-
-    def derive(base: Any) -> Any:
-        return viewed(base, rearrange) if isinstance(base, Tensor) else rearrange(base)
-
-    return result.as_view_of(x, derive, view.is_dense)
+    if not x.shape:  # Of an array of rank 0, NumPy may give a scalar, which has no place in it.
+        shape = np.shape(rearrange(np.zeros((), bool)))
+        view = View(shape, (0,) * len(shape))
+        return _view(x, view, view, store)
+    return _view(x, View.of(x.shape, rearrange), x.layout.then(rearrange), store)
 
 
 def reshaped(x: Any, shape: Any) -> Tensor:
+    """A view where NumPy's is one, and otherwise a copy."""
     x = as_tensor(x)
-    if x.is_contiguous:
-        return viewed(x, lambda array: array.reshape(shape))
-    return reshaped(x.copy(), shape).copy()
+    shape = np.broadcast_to(False, x.shape).reshape(shape).shape
+    if (layout := x.layout.reshaped(shape)) is None:
+        return _selected(x, View.of(shape))
+    return _view(x, View.of(shape), layout, None)
+
+
+def _view(
+    x: Tensor, view: View, layout: View, store: Callable[[Tensor, Tensor], Tensor] | None
+) -> Tensor:
+    tie = Tie(x, lambda base: _selected(base, view), store or functools.partial(_put_back, view))
+    return _selected(x, view).tied(tie, layout)
+
+
+def _selected(x: Tensor, view: View) -> Tensor:
+    if x.array is not None:
+        flat, strides = x.array.reshape(-1), [step * x.dtype.itemsize for step in view.strides]
+        return as_tensor(as_strided(flat[view.offset :], view.shape, strides))
+    if view.size == x.size and (view.is_dense or not view.size):
+        return _with_shape(x, view.shape)
+    return moved("view", [x], (view, 0, 0), view.shape)
+
+
+def _put_back(view: View, base: Tensor, value: Tensor) -> Tensor:
+    """Undo a view that shows each element once, by reading its axes in the base's order."""
+    order = sorted(range(value.ndim), key=lambda axis: -abs(view.strides[axis]))
+    backwards = tuple(axis for axis, stride in enumerate(view.strides) if stride < 0)
+
+    def in_order(array: Array) -> Array:
+        return np.transpose(np.flip(array, backwards) if backwards else array, order)
+
+    if view.size != base.size or (view.size > 1 and not view.then(in_order).is_dense):
+        read_only(base, value)
+    return reshaped(viewed(value, in_order), base.shape)
 
 
 def _with_shape(x: Tensor, shape: Shape) -> Tensor:
@@ -128,7 +168,7 @@ def taken(x: Tensor, positions: Any) -> Tensor:
     positions = as_tensor(positions)
     if x.array is not None and positions.array is not None:
         return as_tensor(x.array.reshape(-1)[positions.array])
-    return moved("take", [x, as_tensor(positions.astype(np.int64))], (), positions.shape)
+    return moved("take", [x, converted(positions, np.int64)], (), positions.shape)
 
 
 def rearranged(function: Callable[..., Array], *operands: Any) -> Tensor:
@@ -139,6 +179,44 @@ def rearranged(function: Callable[..., Array], *operands: Any) -> Tensor:
         np.arange(end - x.size, end).reshape(x.shape) for x, end in zip(tensors, ends, strict=True)
     ]
     pool = np.concatenate(
-        [np.ravel(x) for x in tensors], dtype=result_type(*operands), casting="unsafe"
+        [reshaped(x, x.size) for x in tensors], dtype=result_type(*operands), casting="unsafe"
     )
     return taken(as_tensor(pool), function(*numbered))
+
+
+def along(x: Tensor, axis: int, part: slice) -> Tensor:
+    """A slice of one axis."""
+    return x[(slice(None),) * axis + (part,)]
+
+
+def picked(x: Tensor, indices: Array, axis: int) -> Tensor:
+    """A copy of the slices at valid, non-negative indices, given as a vector.
+
+    A few evenly spaced runs are joined as views, which needs no table of every element's place.
+    """
+    pieces, first = [along(x, axis, slice(0))], 0
+    steps = np.diff(indices)
+    changes = np.append(np.flatnonzero(np.diff(steps)) + 1, len(steps))
+    while first < len(indices):
+        if len(pieces) > _MOST_RUNS:
+            return taken(x, flat_positions(x.shape, (slice(None),) * axis + (indices,)))
+        last = (
+            int(changes[np.searchsorted(changes, first, "right")]) if first < len(steps) else first
+        )
+        start, step, count = (
+            int(indices[first]),
+            int(steps[first]) if last > first else 0,
+            last - first + 1,
+        )
+        run = along(x, axis, slice(start, None, step) if step else slice(start, start + 1))
+        shape = (*x.shape[:axis], count, *x.shape[axis + 1 :])
+        pieces.append(as_tensor(np.broadcast_to(along(run, axis, slice(count)), shape)))
+        first = last + 1
+    return as_tensor(np.concatenate(pieces, axis))
+
+
+def flat_positions(shape: Shape, key: Any) -> Array:
+    """The places of the elements that a key selects, without numbering those that it does not."""
+    axes = zip(np.indices(shape, sparse=True), dense_strides(shape), strict=True)
+    terms = (np.broadcast_to(index * stride, shape)[key] for index, stride in axes)
+    return np.asarray(sum(terms, np.broadcast_to(np.int64(0), shape)[key]))

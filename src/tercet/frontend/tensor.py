@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,14 +11,16 @@ import numpy as np
 from tercet.frontend.trace import current, describe
 from tercet.ir.errors import TraceError
 from tercet.ir.graph import Node
+from tercet.ir.placements import unpinned
 from tercet.ir.types import Array, Shape
+from tercet.ir.views import View, dense_strides
 
 Method = Callable[..., Any]
 
 
 def _operators(ufunc: np.ufunc) -> tuple[Method, Method, Method]:
     def in_place(self: Tensor, other: Any) -> Any:
-        return ufunc(self, other, out=self) if self.ndim else ufunc(self, other)
+        return ufunc(self, other) if self.is_scalar else ufunc(self, other, out=self)
 
     return lambda self, other: ufunc(self, other), lambda self, other: ufunc(other, self), in_place
 
@@ -26,38 +29,56 @@ def _method(function: Any) -> Method:
     return lambda self, *args, **keywords: function(self, *args, **keywords)
 
 
+@dataclass(frozen=True)
+class Tie:
+    """How a view follows its base, and how it writes to it."""
+
+    base: Tensor
+    derive: Callable[[Tensor], Tensor]
+    store: Callable[[Tensor, Tensor], Tensor]  # The base with new values in the view's places.
+
+
+def read_only(base: Tensor, value: Tensor) -> NoReturn:
+    raise TraceError("this view is read-only; assign to a .copy() of it")
+
+
 class Tensor:
     """Stands for an array while a computation is traced.
 
-    As in NumPy, a view stays tied to its base: assigning to either changes both.
+    As in NumPy, a view stays tied to its base: assigning to either changes both. An array that is
+    not a view counts as being in C order.
     """
 
     def __init__(self, node: Node) -> None:
         self._node, self._scope = node, current().scope
-        self._base: Tensor | None = None
-        self._derive: Method = lambda base: base
+        self._tie: Tie | None = None
         self._seen = node  # The base's value when this view was derived.
-        self.is_contiguous = True
+        # The strides that NumPy would have, which decide whether a reshape is a view or a copy.
+        self.layout = View(node.shape, dense_strides(node.shape))
+        self.is_scalar = not node.shape  # Unlike an array of rank 0, it never changes in place.
 
     @property
     def node(self) -> Node:
-        if self._base is not None and self._base.node is not self._seen:
-            self._seen, self._node = self._base.node, self._derive(self._base).node
-        return self._node
+        if self._tie is None or self._tie.base.node is self._seen:
+            return self._node
+        with unpinned():
+            node = self._tie.derive(self._tie.base).node
+        if self._scope is current().scope:  # What a loop's body derives may not outlive it.
+            self._seen, self._node = self._tie.base.node, node
+        return node
 
-    def as_view_of(self, base: Tensor, derive: Method, is_contiguous: bool) -> Tensor:
-        """`derive` makes this tensor from its base, and works on NumPy arrays too."""
-        self._base, self._derive, self._seen = base, derive, base.node
-        self.is_contiguous = is_contiguous and base.is_contiguous
+    def tied(self, tie: Tie, layout: View) -> Tensor:
+        """Make this a view. A scalar has none."""
+        if not tie.base.is_scalar:
+            self._tie, self._seen, self.is_scalar = tie, tie.base.node, False
+            self.layout = layout
         return self
 
     def become(self, value: Tensor) -> None:
         """Take a new value of the same shape and dtype."""
-        if self._base is not None:
-            base = self._base
-            flat = base.flatten()
-            flat[np.ravel(self._derive(np.arange(base.size).reshape(base.shape)))] = np.ravel(value)
-            base.become(flat.reshape(base.shape))
+        if self._tie is not None:
+            with unpinned():
+                self._tie.base.become(self._tie.store(self._tie.base, value))
         elif self._scope is not current().scope:
             raise TraceError("a loop body cannot change an array from outside; make it a carry")
         else:
@@ -69,7 +90,7 @@ class Tensor:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self._node.dtype
+        return self.node.dtype
 
     @property
     def ndim(self) -> int:
@@ -92,6 +113,9 @@ class Tensor:
             raise TypeError("len() of unsized object")
         return self.shape[0]
 
+    def __contains__(self, value: Any) -> bool:
+        return bool(np.any(self == value))
+
     def __iter__(self) -> Iterator[Tensor]:
         return (self[k] for k in range(len(self)))
 
@@ -109,9 +133,9 @@ class Tensor:
         return get_item(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        from tercet.frontend.indexing import with_item
+        from tercet.frontend.assignment import set_item
 
-        self.become(with_item(self, key, value))
+        set_item(self, key, value)
 
     def _needs_value(self, use: str, rewrite: str) -> Array:
         if self.array is None:
@@ -136,6 +160,9 @@ class Tensor:
         rewrite = "keep it as an array and use NumPy's functions on it, such as x.astype(float)"
         return self._needs_value("become a Python number", rewrite).item()
 
+    def tolist(self) -> Any:
+        return self._needs_value("become Python numbers", "write list(x) for its rows").tolist()
+
     def __float__(self) -> float:
         return float(self.item())
 
@@ -157,8 +184,14 @@ class Tensor:
     def copy(self, order: str = "C") -> Tensor:
         return Tensor(self.node)
 
-    def reshape(self, *shape: Any, order: Any = "C") -> Any:
-        return np.reshape(self, shape[0] if len(shape) == 1 else shape, order=order)
+    def __copy__(self) -> Tensor:
+        return self.copy()
+
+    def __deepcopy__(self, memo: Any) -> Tensor:
+        return self.copy()
+
+    def reshape(self, *shape: Any, **keywords: Any) -> Any:
+        return np.reshape(self, shape[0] if len(shape) == 1 else shape, **keywords)
 
     def transpose(self, *axes: Any) -> Any:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
@@ -167,6 +200,8 @@ class Tensor:
         return np.ravel(self, order).copy()
 
     def astype(self, dtype: Any, *, copy: bool = True) -> Any:
+        if not copy and self.dtype == dtype:
+            return self
         return _dispatch()(np.astype, (self, np.dtype(dtype)), {})
 
     def sort(self, axis: int = -1, **keywords: Any) -> None:
@@ -175,12 +210,16 @@ class Tensor:
     def fill(self, value: Any) -> None:
         self[...] = value
 
-    def __round__(self, digits: int = 0) -> Any:
-        return np.round(self, digits)
+    def __round__(self, digits: int | None = None) -> Any:
+        return np.round(self).astype(int) if digits is None else np.round(self, digits)
 
     def __divmod__(self, other: Any) -> Any:
         return np.divmod(self, other)
 
+    def __rdivmod__(self, other: Any) -> Any:
+        return np.divmod(other, self)
+
+    real = property(lambda self: self)
     T = property(lambda self: np.transpose(self))
     mT = property(lambda self: np.swapaxes(self, -1, -2))
     __add__, __radd__, __iadd__ = _operators(np.add)

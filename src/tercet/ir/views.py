@@ -25,11 +25,33 @@ class View(NamedTuple):
 
     @staticmethod
     def of(shape: Shape, rearrange: Callable[[Array], Array] = lambda x: x) -> View:
+        """A view of a dense array of this shape."""
+        return View(shape, dense_strides(shape)).then(rearrange)
+
+    def then(self, rearrange: Callable[[Array], Array]) -> View:
         """Let NumPy work out a view. The stand-in array has no memory and is never read."""
-        base = as_strided(np.zeros(1, np.uint8), shape, dense_strides(shape), writeable=False)
+        base = as_strided(np.zeros(1, np.uint8), self.shape, self.strides, writeable=False)
         view = rearrange(base)
         offset = view.__array_interface__["data"][0] - base.__array_interface__["data"][0]
-        return View(view.shape, view.strides, offset if view.size else 0)
+        return View(view.shape, view.strides, self.offset + offset if view.size else 0)
+
+    def reshaped(self, shape: Shape) -> View | None:
+        """The same elements in another shape, if strides can describe them."""
+        if self.size <= 1:
+            return View(shape, dense_strides(shape), self.offset)
+        axes = [axis for axis in zip(self.shape, self.strides, strict=True) if axis[0] > 1]
+        (left, stride), strides = axes.pop(), []
+        for length in reversed(shape):
+            while left % length:
+                outer, outer_stride = axes.pop()
+                if left == 1:
+                    stride = outer_stride
+                elif outer_stride != left * stride:
+                    return None
+                left *= outer
+            strides.append(stride)
+            left, stride = left // length, stride * length
+        return View(shape, tuple(reversed(strides)), self.offset)
 
     @property
     def size(self) -> int:
