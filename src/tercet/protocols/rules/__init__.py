@@ -1,6 +1,17 @@
 """What each primitive of the logical graph does to secrets. One family of ops a file."""
 
-from tercet.protocols.rules import arithmetic, elementary, layout, logic, order, smooth, whole
+from tercet.protocols.rules import (
+    arithmetic,
+    chains,
+    elementary,
+    layout,
+    logic,
+    matrices,
+    order,
+    smooth,
+    statistics,
+    whole,
+)
 from tercet.protocols.rules.registry import RULES, Op, Rule
 
 __all__ = [
@@ -8,10 +19,13 @@ __all__ = [
     "Op",
     "Rule",
     "arithmetic",
+    "chains",
     "elementary",
     "layout",
     "logic",
+    "matrices",
     "order",
     "smooth",
+    "statistics",
     "whole",
 ]

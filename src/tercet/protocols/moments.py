@@ -1,0 +1,139 @@
+"""Sums of squares and of products along the middle axis, with nothing lost to rounding inside.
+
+They work in the widest ring whatever the type's, since a square has twice the bits of its root.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from fractions import Fraction
+
+import numpy as np
+
+from tercet.ir.intervals import Interval
+from tercet.ir.types import WIDEST
+from tercet.protocols import long_products, powers, room
+from tercet.protocols.division import times
+from tercet.protocols.normalising import Normalised, within
+from tercet.protocols.numbers import Number, fits
+
+_TOTAL_BITS = WIDEST - 10  # A few terms of this size still add up to what a root can take.
+
+
+def scaled(x: Number, factor: Fraction | float, scale: int) -> Number:
+    """Times a positive public factor, which keeps more significant bits than the type has."""
+    factor = Fraction(factor)
+    places = x.trio.fixed.fractional + 4 + int(1 / factor).bit_length()
+    units = round(factor * 2**places)
+    unused = min((units & -units).bit_length() - 1, places)
+    return room.wide_product(x, Number.public(x.trio, units >> unused, places - unused), scale)
+
+
+def deviations(x: Number) -> Number:
+    """x less its mean, which is measured from the first element so that equal ones give 0."""
+    length, fractional = x.shape[1], x.trio.fixed.fractional
+    scale = max(x.scale, fractional)
+    x = room.with_headroom(x, length.bit_length() + 8 + scale - x.scale, exact=True)
+    x = x.with_shares(x.shares.exchanged())
+    first = x.view(lambda a: a[:, :1])
+    offset = scaled(x.sum() - first * length, Fraction(1, length), scale).rounded(scale)
+    spread = (x.interval.high - x.interval.low) << scale - x.scale
+    limit = spread + (spread >> fractional) + 4
+    return (x.at_scale(scale) - (first + offset)).known_within(-limit, limit)
+
+
+def _exact_terms(x: Number, y: Number) -> list[Number]:
+    """The sum of x y in terms that each fit the ring: one, or one for each pair of digits."""
+    if fits(x.product_interval(y).times(x.shape[1])):
+        return [(x * y).sum()]
+    left = x.cut(x.bits // 2)
+    right = left if y is x else y.cut(y.bits // 2)
+    return [(a * b).sum() for a, b in itertools.product(left, right)]
+
+
+def _total(terms: list[Number], scale: int) -> Number:
+    def held(term: Number) -> Number:
+        term = term.rounded(scale)
+        return term.guarded(_TOTAL_BITS - (scale - term.scale), room.ADVICE).at_scale(scale)
+
+    return functools.reduce(operator.add, map(held, terms))
+
+
+def _finest_scale(terms: list[Number]) -> int:
+    """At which each term is held without a guard."""
+    return min(_TOTAL_BITS - term.bits + term.scale for term in terms)
+
+
+def _factor(x: Number) -> Number:
+    """Narrow enough for two digits, and for the two regimes of `root_of_squares` to meet."""
+    x = within(x, _TOTAL_BITS - x.trio.fixed.fractional - x.shape[1].bit_length() // 2)
+    return x.with_shares(x.shares.exchanged())
+
+
+def sum_of_products(x: Number, y: Number) -> Number:
+    """With as many fractional bits as the ring holds."""
+    first = _factor(x)
+    terms = _exact_terms(first, first if y is x else _factor(y))
+    if len(terms) == 1:
+        return terms[0]
+    return _total(
+        terms, max(min(_finest_scale(terms), terms[-1].scale), x.trio.fixed.fractional + 2)
+    )
+
+
+def root_of_squares(x: Number, precision: int) -> Number:
+    """Within 2^-precision max(1, result), unrounded.
+
+    A small sum needs all its fractional bits, and a large one needs the room. Where the ring cannot
+    hold both, a rounded sum tells whether the exact one has wrapped, and then stands in for it.
+    """
+    terms = _exact_terms(x := _factor(x), x)
+    if len(terms) == 1:
+        return powers.power(terms[0], Fraction(1, 2), precision)
+    scale = terms[-1].scale
+    half = (scale - _finest_scale(terms) + 1) // 2
+    coarse = _total(terms, scale - 2 * half)
+    is_small = coarse.is_below(2 ** (_TOTAL_BITS - 2 * half))
+    exact = functools.reduce(operator.add, [term.shares << scale - term.scale for term in terms])
+    shares = is_small.times(exact - coarse.shares) + coarse.shares
+    chosen = Number(shares, coarse.shape, scale, Interval(0, 8 << _TOTAL_BITS))
+    root = powers.power(chosen, Fraction(1, 2), precision + 1).rounded(precision + 2)
+    return times(root, Number.from_bits(is_small) * (1 - 2**half) + 2**half, precision + 2)
+
+
+def _gram(x: Number, scale: int, bound: int | None = None) -> Number:
+    """The sums of products of each pair of rows, (1, rows, rows), from (rows, length, 1)."""
+    x = x.with_shares(x.shares.replicated()).reshaped((1, *x.shape[:2]))
+    return long_products.product(x, x.view(np.matrix_transpose), scale, bound, matrix=True)
+
+
+def covariances(x: Number, divisor: Fraction) -> Number:
+    """Of the rows of (rows, length, 1)."""
+    scale, x = x.trio.fixed.fractional + 2, deviations(x)
+    x = within(x, x.scale + (_TOTAL_BITS - scale - x.shape[1].bit_length()) // 2)
+    return scaled(_gram(x, scale), 1 / divisor, scale)
+
+
+def correlations(x: Number) -> Number:
+    """Of the rows of (rows, length, 1).
+
+    A power of two first brings each row to a length near 1, so that its spread does not matter.
+    That magnifies the error of its mean, so it is centred again.
+    """
+    fractional, length, x = x.trio.fixed.fractional, x.shape[1], _factor(deviations(x))
+    lengths = Normalised(root_of_squares(x, fractional + 3).rounded(fractional + 3))
+    lengths.is_zero.refuse(x.trio.check("a variable of np.corrcoef", "not be constant"))
+    (factor,) = lengths.factored()
+    shares, wide = x.shares * factor.broadcast(x.shape).shares, x.scale + factor.scale
+    scale = min(fractional + 4 + length.bit_length(), 59)
+    unit = Number(shares, x.shape, wide, Interval(-3 << wide, 3 << wide)).at_scale(scale)
+    gram = _gram(deviations(unit), 2 * scale, 4)
+    gram = gram.with_shares(gram.shares.replicated())
+    squares = gram.view(lambda a: np.diagonal(a[0])).known_within(
+        4**scale // (64 * length), 16 << 2 * scale
+    )
+    inverses = powers.power(squares, Fraction(-1, 2), fractional + 2).rounded(fractional + 4)
+    rows = times(gram.rounded(scale + 8), inverses.view(lambda a: a[:, None]), scale).rounded(scale)
+    return times(rows, inverses, fractional)

@@ -1,0 +1,52 @@
+"""Statistics whose steps need more fractional bits than the type has. Operands have rank 3."""
+
+from __future__ import annotations
+
+import math
+
+from tercet.protocols import many_factors, moments, room
+from tercet.protocols.clear import Clear
+from tercet.protocols.numbers import Number
+from tercet.protocols.rules.registry import Op, rule
+
+
+@rule("variance", elementwise=False)
+def variance(op: Op, x: Number) -> Number:
+    """params[0] is the degrees of freedom, here and below."""
+    x = moments.deviations(x)
+    squares = moments.sum_of_products(x, x)
+    return room.finished(moments.scaled(squares, 1 / op.params[0], op.precision))
+
+
+@rule("standard_deviation", elementwise=False, large=True)
+def standard_deviation(op: Op, x: Number) -> Number:
+    root = moments.root_of_squares(moments.deviations(x), op.precision).rounded(op.precision + 2)
+    return room.finished(moments.scaled(root, 1 / math.sqrt(op.params[0]), op.precision))
+
+
+@rule("covariances", elementwise=False)
+def covariances(op: Op, x: Number) -> Number:
+    return room.finished(moments.covariances(x, op.params[0]))
+
+
+@rule("correlations", elementwise=False, large=True)
+def correlations(op: Op, x: Number) -> Number:
+    return room.finished(moments.correlations(x))
+
+
+@rule("norm", elementwise=False, large=True)
+def norm(op: Op, x: Number) -> Number:
+    return room.finished(moments.root_of_squares(x, op.precision))
+
+
+@rule("weighted_sum", elementwise=False, public=True)
+def weighted_sum(op: Op, x: Number | Clear, weights: Number | Clear) -> Number:
+    return moments.sum_of_products(op.number(x), op.precise(weights))
+
+
+@rule("product", elementwise=False, large=True)
+def product(op: Op, x: Number) -> Number:
+    """params[0] says whether it is running."""
+    if op.exact:
+        return many_factors.of_integers(x, op.params[0])
+    return room.finished(many_factors.of_reals(x, op.params[0]))
