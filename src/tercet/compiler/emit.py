@@ -20,6 +20,7 @@ from tercet.ir.views import View
 from tercet.kernels.clear import ClearCall
 from tercet.kernels.copy import Copy
 from tercet.kernels.elementwise import Elementwise
+from tercet.kernels.tap import Tap
 from tercet.vm.bytecode import (
     Apply,
     Block,
@@ -59,6 +60,10 @@ class _Emitter:
         self.buffers: dict[Node, Buffer] = {}
         self.blocks: dict[Graph, Block] = {}
         self.results: dict[tuple[Node | Graph, int], Buffer] = {}
+        stages = (x for each in schedules.values() for s in each.segments for x in s.stages[party])
+        self.picked = {  # The results of loops and calls that this party goes on to use.
+            (x.args[0], x.params[0]) for stage in stages for x in stage if x.op == "result"
+        }
 
     def new(self, count: int, size: int) -> Buffer:
         self.program.sizes.append(count * size)
@@ -162,6 +167,8 @@ class _Writer:
         kept = {self.buffers[carry].storage for carry in carries if carry in self.buffers}
         moves = []
         for position, node in own_results(self.graph, self.party):
+            if position >= len(carries) and (run, position) not in self.shared.picked:
+                continue
             source = self.buffer(node)
             if position >= len(carries):
                 target = self.shared.new(count * node.size, source.itemsize)
@@ -184,7 +191,7 @@ class _Writer:
     def single(self, node: Node) -> None:
         shared, args = self.shared, operands(node, self.party)
         match node.op:
-            case "parameter":
+            case "parameter" | "entry":
                 pass
             case "input":
                 shared.program.inputs[node.params[0]] = Tensor(
@@ -202,6 +209,9 @@ class _Writer:
                 self.move(shared.results[args[0].body, node.params[0]], shared.define(node))
             case "verdict":
                 self.add(Require(self.buffer(args[0]), None))
+            case "probe":
+                part = self.buffer(args[0])
+                self.add(Apply(Tap(node.params[0], part.length, part.itemsize), (part,)))
             case "seal":
                 rows, types = (
                     list(node.params[0]),

@@ -171,4 +171,8 @@ class _Scheduler:
                     times[node] = stage
             if receiver:
                 ready[receiver][node] = ready[node.params[0].sender][node] + 1
+            if node.op == "verdict":  # The judge announces a bad one before it stops.
+                stage = max(times[node] for times in ready.values())
+                for times in ready.values():
+                    times[node] = stage
         return ready

@@ -20,14 +20,14 @@ class Unsettled:
 
     nodes: list[Node] = field(default_factory=list)  # They must have run before the verdict.
     guards: dict[int, None] = field(default_factory=dict)
-    verdict: tuple[Node, ...] = ()  # The last one, if there was any.
+    verdict: tuple[Node, ...] = ()  # What an opening waits for: the last one, if there was any.
     opens: bool = False  # Whether anything in this scope waits for a verdict.
 
 
 class Verdicts:
     def __init__(self, circuit: Circuit, names: tuple[str, ...]) -> None:
         self.circuit, self.names = circuit, names
-        self._unsettled = Unsettled()
+        self._scopes = {circuit.program: Unsettled()}  # Those that are being built.
         self._compared: set[tuple[Node, Node]] = set()
 
     def require_equal(self, first: Local, second: Local, check: Check) -> None:
@@ -43,6 +43,7 @@ class Verdicts:
         circuit, guard = self.circuit, len(self.circuit.guards)
         circuit.guards.append(check)
         scope = max(first.node.scope, second.node.scope, key=lambda graph: graph.depth)
+        state = self._scopes[scope]  # A guard that is hoisted is settled where it runs.
         params = (KeyName(frozenset(self.names[:2]), "digests"), guard)
         for words, name in zip((first, second), self.names[:2], strict=True):
             holder = frozenset([name])
@@ -50,12 +51,12 @@ class Verdicts:
             node = circuit.add(
                 "digest", [words.node], params, RING, (words.size,), holder, fresh_in=scope
             )
-            self._unsettled.nodes.append(node)
-        self._unsettled.guards[guard] = None
+            state.nodes.append(node)
+        state.guards[guard] = None
 
     def settle(self) -> tuple[Node, ...]:
         """Have P2 judge the guards so far. Whatever is opened must wait for the nodes returned."""
-        circuit, state = self.circuit, self._unsettled
+        circuit, state = self.circuit, self._scopes[self.circuit.scope]
         state.opens = True
         if state.guards:
             seals, (p0, p1, p2) = [], self.names
@@ -72,17 +73,21 @@ class Verdicts:
                     differ = circuit.send(differ, Message(p2, name, "verdict"))
             state.verdict = (circuit.add("verdict", [differ], (), BOOL, (), EVERYONE),)
             state.nodes, state.guards = [], {}
+        elif not state.verdict and circuit.scope.parent:
+            # The loop waits for the verdict on earlier guards, so no opening may be hoisted.
+            entry = circuit.add("entry", (), (), BOOL, (), EVERYONE, fresh_in=circuit.scope)
+            state.verdict = (entry,)
         return state.verdict
 
     @contextmanager
     def inside(self, body: Graph) -> Iterator[Unsettled]:
         """Build a loop body or function, and collect what it leaves unsettled."""
-        outer, self._unsettled = self._unsettled, Unsettled()
+        state = self._scopes[body] = Unsettled()
         with self.circuit.inside(body):
-            yield self._unsettled
-            if self._unsettled.opens:  # The next pass opens something too.
+            yield state
+            if state.opens:  # The next pass opens something too.
                 self.settle()
-        self._unsettled = outer
+        del self._scopes[body]
 
     def before(self, inner: Unsettled) -> tuple[Node, ...]:
         """What a body has to wait for."""
@@ -90,7 +95,8 @@ class Verdicts:
 
     def after(self, run: Node, inner: Unsettled) -> None:
         """Take over the guards of a body that has been run."""
-        self._unsettled.opens |= inner.opens
+        state = self._scopes[run.scope]
+        state.opens |= inner.opens
         if inner.guards:
-            self._unsettled.nodes.append(run)
-            self._unsettled.guards.update(inner.guards)
+            state.nodes.append(run)
+            state.guards.update(inner.guards)
