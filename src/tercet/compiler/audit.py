@@ -7,6 +7,9 @@ out, which may free the mask of another. Nothing may remain.
 A loop body or function is audited by itself, with all it reads taken as secret. If it passes,
 each pass shows the receiver fresh uniform values, so it stands in its caller as one message with
 a mask of its own.
+
+A disclosure counts only for the receiver and the line that declare it, and only if it waits for a
+verdict on all the guards before it.
 """
 
 from __future__ import annotations
@@ -17,14 +20,16 @@ from tercet.ir.disclosures import Disclosure
 from tercet.ir.errors import AuditError
 from tercet.ir.graph import Graph, Node
 from tercet.ir.placements import EVERYONE
+from tercet.ir.source import Source
 from tercet.protocols.circuit import Message
 
 _SUMS = ({"add", "subtract", "send"}, {"xor", "send"})
+_OPENINGS = ("reveal", "shuffled")
 _DEPTH = 3  # Masks are added last, so looking deeper into a sum would find no more.
 
 
 def audit(program: Graph, disclosures: Sequence[Disclosure]) -> None:
-    entitled = {name for disclosure in disclosures for name in disclosure.receivers}
+    entitled = {(name, each.source) for each in disclosures for name in each.receivers}
     graphs = program.graphs()
     digest_holders = {
         name
@@ -35,10 +40,46 @@ def audit(program: Graph, disclosures: Sequence[Disclosure]) -> None:
     }
     for graph in graphs:
         _Audit(graph, entitled, digest_holders).run()
+    _require_verdicts(graphs)
+
+
+def _require_verdicts(graphs: Sequence[Graph]) -> None:
+    """A value that failed its guard may hold anything, so it must never be opened."""
+    opening: set[Graph] = set()
+    guarding: set[Graph] = set()  # Those that leave guards to their caller.
+    for graph in graphs:
+        pending: dict[Node, None] = {}
+        verdict: Node | None = None
+        for node in graph.nodes:
+            body = node.body if node.op in ("loop", "call") else None
+            if body in opening or (node.op == "send" and node.params[0].form in _OPENINGS):
+                opening.add(graph)
+                if pending or (verdict and verdict not in node.args):
+                    raise AuditError("a value would be opened before a verdict", node.source)
+            if node.op == "digest" or body in guarding:
+                pending[node] = None
+            elif node.op == "verdict":
+                verdict = node
+                seals = map(_origin, _origin(node.args[0]).args)
+                judged = {x for seal in seals for x in seal.args}
+                pending = {x: None for x in pending if x not in judged}
+        if pending:
+            guarding.add(graph)
+            if graph in opening or graph is graphs[-1]:
+                raise AuditError("a guard would never be judged", next(iter(pending)).source)
+
+
+def _origin(node: Node) -> Node:
+    """The value that a message carries."""
+    while node.op == "send":
+        node = node.args[0]
+    return node
 
 
 class _Audit:
-    def __init__(self, graph: Graph, entitled: set[str], digest_holders: set[str]) -> None:
+    def __init__(
+        self, graph: Graph, entitled: set[tuple[str, Source]], digest_holders: set[str]
+    ) -> None:
         self.graph, self.entitled, self.digest_holders = graph, entitled, digest_holders
         self.own: dict[Node, int] = {}  # One bit for each draw, loop and call.
         self.draws: dict[Node, int] = {}  # The bits of all that a node depends on.
@@ -50,6 +91,7 @@ class _Audit:
                 self.own[node] = 1 << len(self.own)
                 found |= self.own[node]
             self.draws[node] = found
+        self.spent: set[tuple[Node, str]] = set()
         self.openings = {message for node in graph.nodes for message in self.opened_by(node)}
 
     def run(self) -> None:
@@ -71,28 +113,53 @@ class _Audit:
 
     def opened_by(self, node: Node) -> Iterator[Node]:
         """The last message of an opening: the named value less what its receiver holds."""
-        if node.op not in ("decode", "open") or not node.holders <= self.entitled:
+        if node.op not in ("decode", "open"):
+            return
+        if not all((name, node.source) in self.entitled for name in node.holders):
             return
         value = node.args[0].args[0] if node.args[0].op == "unpack" else node.args[0]
         width = 64 if value is not node.args[0] else node.params[1]
         terms = [value, *value.args] if value.op in ("add", "xor") else [value]
-        last = [x for x in terms if x.op == "send" and x.params[0].form == "reveal"]
+        form = "reveal" if node.op == "decode" else "shuffled"
+        if form == "shuffled" and not self.spends_an_order(node):
+            return
+        last = [x for x in terms if x.op == "send" and x.params[0].form == form]
         if len(last) == 1 and last[0].width == width and last[0].args[1:] == node.args[1:]:
             yield from (x for x in last if x.params[0].receiver in node.holders)
+
+    def spends_an_order(self, opening: Node) -> bool:
+        """Whether all of a value but its masks went through one order, new to the receiver."""
+        (receiver,) = opening.holders
+        orders, pending = set(), [opening.args[0]]
+        while pending:
+            term = pending.pop()
+            if term.op == "index" and receiver not in term.args[1].holders:
+                orders.add(term.args[1])
+            elif term.op in ("add", "subtract", "send", "index"):
+                pending += term.args[: 1 if term.op in ("send", "index") else 2]
+            elif term.op not in ("draw", "constant"):
+                return False
+        is_new = len(orders) == 1 and ((order := orders.pop()), receiver) not in self.spent
+        if is_new and order.op == "permutation" and order.scope is self.graph:
+            self.spent.add((order, receiver))
+            return True
+        return False
 
     def is_declared(self, node: Node) -> bool:
         """Whether a message is a disclosure of the form that it claims."""
         message: Message = node.params[0]
-        origin = node
-        while origin.op == "send":
-            origin = origin.args[0]
+        origin = _origin(node)
         match message.form:
+            case "reveal" if node.is_ring:
+                return node in self.openings
             case "reveal":
-                return node in self.openings if node.is_ring else message.receiver in self.entitled
+                return (message.receiver, node.source) in self.entitled
+            case "shuffled":
+                return node in self.openings
             case "digest":
                 return origin.op == "seal" and message.receiver not in self.digest_holders
             case "verdict":
-                return origin.op == "differ" and all(x.args[0].op == "seal" for x in origin.args)
+                return origin.op == "differ" and all(_origin(x).op == "seal" for x in origin.args)
             case "public":
                 holders = [x.holders for x in origin.args]
                 return origin.op == "numpy" and all(
@@ -151,5 +218,5 @@ class _Audit:
             and term.scope is self.graph
             and term.size == message.size
             and term.width >= message.width
-            and receiver not in term.params[0].holders
+            and not {receiver, *EVERYONE} & term.params[0].holders
         )
