@@ -41,7 +41,7 @@ def share(trio: Trio, x: Clear, scale: int | None = None) -> Number | Bits:
         scale, whole = 0, integer_range(node.dtype)
         limits = Interval(Fraction(whole.low), Fraction(whole.high))
         limits = x.bounds.clipped(limits) if x.bounds else limits
-    require_within(circuit, x, limits, scale if node.op == "input" else None)
+    require_within(circuit, x, limits, scale if _is_whole_input(node) else None)
     interval = Interval(math.floor(limits.low * 2**scale), math.ceil(limits.high * 2**scale))
     units = circuit.derive("encode", [node], (scale, signed_bits(interval)), node.size)
 
@@ -50,6 +50,13 @@ def share(trio: Trio, x: Clear, scale: int | None = None) -> Number | Bits:
         require_within(circuit, replace(x, advice=advice), around_zero(bound))
 
     return Number(_brought_in(Additive, trio, units), node.shape, scale, interval, owner_check)
+
+
+def _is_whole_input(node: Node) -> bool:
+    """Perhaps transposed, reshaped or broadcast. A mere slice may well be all but zero."""
+    while node.op in ("view", "reshape") and node.size >= node.args[0].size:
+        node = node.args[0]
+    return node.op == "input"
 
 
 def _brought_in(kind: type[Kind], trio: Trio, x: Local) -> Kind:
