@@ -54,7 +54,7 @@ class Explanation:
                 f"that {' and '.join(owner.names)}'s {name} is {dtype} of shape {shape}{limit}"
             )
         if self.guards:
-            found.append("whether the run is refused, and by which owner or pair of checkers")
+            found.append("whether the run is refused, when, and by which owner or pair of checkers")
         return [Disclosure(self.parties, what) for what in found]
 
     def __str__(self) -> str:
