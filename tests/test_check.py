@@ -123,6 +123,17 @@ def test_a_refused_run_shows_what_came_before_and_no_rubbish():
     assert "Refused: a secret value must stay within 2^" in str(report)
 
 
+def test_a_value_outside_its_domain_is_not_taken_for_a_large_one():
+    def function(x, y):
+        product = x * y
+        return np.log(product) + 1
+
+    report = computation_of(function).check(X, Y)
+    assert line_of(report, "x * y") is report.widest
+    assert "refused" in row_of(report, "np.log")
+    assert "beyond" not in str(report)
+
+
 def test_a_refused_input_shows_the_lines_before_it():
     @tc.computation(on=tc.replicated(*HOSTS), inputs={"x": alice, "y": tc.Input(bob, 1)})
     def job(x, y):

@@ -38,6 +38,7 @@ class ProbedRun:
     ) -> None:
         self.name, inputs = computation.name, computation.inputs
         call = computation.bind(args, keywords)
+        # Plain arrays only: a kept secret is real data, which a report would show.
         self._arrays = {name: as_array(name, call.arguments[name]) for name in inputs}
         forms = {name: Form(x.dtype, x.shape) for name, x in self._arrays.items()}
         self._origins: dict[Node, Origin] = {}

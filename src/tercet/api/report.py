@@ -55,7 +55,7 @@ class LineReport:
         if shown.dtype == BOOL:
             self.flipped += 0 if expected is None else int(np.sum(shown != expected))
             return
-        self.largest = max(self.largest or 0, _magnitude(shown))
+        self.largest = max(self.largest or 0, _magnitude(shown[~np.isnan(shown)]))
         self.proved = max(self.proved or 0, proved)
         if actual is not None and expected is not None:
             error, size = _magnitude(actual - expected), _magnitude(expected)
@@ -76,7 +76,7 @@ class LineReport:
 
 
 def _magnitude(values: Array) -> float:
-    largest = float(np.abs(values.astype(FLOAT64)).max())
+    largest = float(np.abs(values.astype(FLOAT64)).max(initial=0))
     return math.inf if math.isnan(largest) else largest
 
 
