@@ -118,7 +118,8 @@ def test_the_command_line_keeps_and_restores(tmp_path):
         "import tercet as tc\n"
         "a, b, c = tc.hosts('a', 'b', 'c')\n"
         "mpc = tc.replicated(a, b, c)\n"
-        "fit = tc.computation(on=mpc, inputs={'x': a, 'y': b})(lambda x, y: {'w': tc.keep(x * y)})\n"
+        "joint = tc.computation(on=mpc, inputs={'x': a, 'y': b})\n"
+        "fit = joint(lambda x, y: {'w': tc.keep(x * y)})\n"
         "use = tc.computation(on=mpc, inputs={'w': mpc})(lambda w: tc.reveal(w + 1, to=c))\n"
     )
     files = [f"{name}={tmp_path}/x.csv" for name in "xy"]

@@ -59,7 +59,8 @@ def given(name: str, declared: Input, value: Any, parties: Sequence[str]) -> Giv
         party for party in kept.parties if party in parties and party not in kept.owners
     ]:
         raise InputError(
-            f"the input {name!r} is the part of {kept.owners[0]}; that of {' and '.join(missing)} is needed"
+            f"the input {name!r} is the part of {kept.owners[0]}; "
+            f"that of {' and '.join(missing)} is needed"
         )
     return Given(kept.form, {part_name(name, at): x for at, x in kept.parts.items()}, kept.identity)
 

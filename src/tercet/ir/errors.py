@@ -34,7 +34,11 @@ class InputError(TercetError):
 
 
 class PeerError(TercetError):
-    """Another party failed, disagreed or could not be reached."""
+    """Another party failed, disagreed or could not be reached. `party` names the one at fault."""
+
+    def __init__(self, reason: str, party: str = "") -> None:
+        super().__init__(reason)
+        self.party = party
 
 
 class AuditError(TercetError):

@@ -131,13 +131,15 @@ class Agreement:
     def _mismatch(self, peer: str, otherwise: str) -> MismatchError:
         theirs = self._jobs[peer]
         differences = [
-            f"{_quoted(item)} is {_quoted(self.job.get(item))} here and {_quoted(theirs.get(item))} there"
+            f"{_quoted(item)} is {_quoted(self.job.get(item))} here "
+            f"and {_quoted(theirs.get(item))} there"
             for item in dict.fromkeys([*self.job, *theirs])
             if self.job.get(item) != theirs.get(item)
         ]
         detail = "; ".join(differences[:8]) or otherwise
         return MismatchError(
-            f"{self.name} and {peer} would run different programs, so no data moved. What differs: {detail}"
+            f"{self.name} and {peer} would run different programs, so no data moved. "
+            f"What differs: {detail}"
         )
 
 

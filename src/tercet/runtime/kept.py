@@ -57,7 +57,8 @@ class Kept:
         ]
 
     def __repr__(self) -> str:
-        return f"<kept secret {self.identity[:8]}: {self.dtype}{list(self.shape)}, part of {', '.join(self.owners)}>"
+        owners = ", ".join(self.owners)
+        return f"<kept secret {self.identity[:8]}: {self.dtype}{list(self.shape)}, at {owners}>"
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         raise InputError(
