@@ -7,8 +7,9 @@ import mmap
 import numpy as np
 import pytest
 
-from tercet.expr.processor import this_processor
-from tercet.kernels.base import READ_SLACK, SCRATCH, WRITE_SLACK, Native
+from tercet.kernels.base import READ_SLACK, WRITE_SLACK
+from tercet.native.processor import this_processor
+from tercet.native.threads import SCRATCH, Native
 
 HOST = this_processor()
 _VARIANTS = {HOST: "native"}

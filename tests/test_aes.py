@@ -5,11 +5,13 @@ import pytest
 
 import tercet as tc
 from native import HOST, Fenced, assert_matches_reference, call, run_tuned
-from tercet.expr import aes, jit, loop
+from tercet.expr import aes, loop
 from tercet.expr.loop import COUNTER, DIGEST, KEY, Operand, Sink
 from tercet.expr.tree import argument
-from tercet.kernels.base import WRITE_SLACK, Native
+from tercet.kernels.base import WRITE_SLACK
 from tercet.kernels.elementwise import Elementwise
+from tercet.native import jit
+from tercet.native.threads import Native
 from tercet.runtime.local import LocalParties
 
 PATHS = {HOST.without(*x).aes: HOST.without(*x) for x in [("aes",), ("vaes",), ("avx512",), ()]}

@@ -21,8 +21,9 @@ from tercet.expr.loop import FLAGS, Operand, Sink, load
 from tercet.expr.ops import OPS
 from tercet.expr.tree import apply, argument, cast, constant, in_order, select
 from tercet.ir.types import BOOL, FLOAT64, UINT64
-from tercet.kernels.base import WRITE_SLACK, Native
+from tercet.kernels.base import WRITE_SLACK
 from tercet.kernels.elementwise import Elementwise
+from tercet.native.threads import Native
 
 DTYPES = [np.dtype(name) for name in ("?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8")]
 DTYPES += [np.dtype("f4"), FLOAT64]

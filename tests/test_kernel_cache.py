@@ -7,13 +7,13 @@ import sys
 
 import pytest
 
-from tercet.expr import cache
+from tercet.native import cache
 
 SCRIPT = """
 import ctypes
 import numpy as np
-from tercet.expr import jit
-from tercet.kernels.copy import transfer
+from tercet.native import jit
+from tercet.kernels.copying import transfer
 
 compiled, machine_code = [], jit.machine_code
 jit.machine_code = lambda *args: compiled.append(args) or machine_code(*args)

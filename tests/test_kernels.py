@@ -15,18 +15,19 @@ from native import (
     run_reference,
     run_tuned,
 )
-from tercet.expr import jit, packing
+from tercet.expr import packing
 from tercet.ir.errors import InputError
 from tercet.ir.source import NOWHERE
 from tercet.ir.types import FLOAT64, UINT64
 from tercet.ir.views import View
 from tercet.kernels.clear import ClearCall
-from tercet.kernels.copy import Copy, transfer
+from tercet.kernels.copying import Copy, transfer
 from tercet.kernels.indexing import Index, Permutation
-from tercet.kernels.matmul import Matmul
 from tercet.kernels.planes import Planes
 from tercet.kernels.reductions import RunningSum, Sum
+from tercet.kernels.ring_matmul import Matmul
 from tercet.kernels.subset_sums import SubsetSums, nibble_sums
+from tercet.native import jit
 
 # Each width at which some processor changes its number of digits, and item sizes that differ.
 WIDTHS = [(7, (1, 1, 1)), (32, (4, 16, 4)), (33, (5, 2, 5)), (52, (7, 7, 7)), (53, (3, 7, 7))]

@@ -3,20 +3,20 @@
 import llvmlite.binding as binding
 import pytest
 
-from tercet.expr import aes, jit, llvm, loop, wide
+from tercet.expr import aes, llvm, loop, wide
 from tercet.expr.loop import COUNTER, DIGEST, FLAGS, KEY, Operand, Sink, load
-from tercet.expr.processor import Processor, this_processor
 from tercet.expr.tree import apply, argument, cast
 from tercet.ir.types import FLOAT64, UINT64
 from tercet.ir.views import View
 from tercet.kernels import copy
 from tercet.kernels.elementwise import Elementwise
 from tercet.kernels.indexing import Index, Permutation
-from tercet.kernels.matmul import Matmul
 from tercet.kernels.planes import Planes
 from tercet.kernels.reductions import RunningSum, Sum
+from tercet.kernels.ring_matmul import Matmul
 from tercet.kernels.subset_sums import SubsetSums
-from tercet.vm import threads
+from tercet.native import jit, threads
+from tercet.native.processor import Processor, this_processor
 
 LADDER = "sse4.2 avx avx2 avx512f avx512dq avx512bw avx512vl avx512ifma avx512vbmi aes vaes"
 SERVER = Processor("x86_64-unknown-linux-gnu", "icelake-server", frozenset(LADDER.split()))

@@ -13,10 +13,10 @@ import tercet as tc
 from native import HOST, random_operands
 from tercet.ir.errors import BytecodeError, InputError
 from tercet.ir.types import UINT64
-from tercet.kernels.matmul import Matmul
+from tercet.kernels.ring_matmul import Matmul
+from tercet.native.threads import Batch, thread_count
 from tercet.vm.fibers import Switchboard
 from tercet.vm.machine import Round
-from tercet.vm.threads import Batch, thread_count
 
 a, b, c = tc.hosts("a", "b", "c")
 
@@ -86,8 +86,8 @@ print(os.wait()[1], job_is_exact(2))
 def test_a_fork_during_another_threads_compile_leaves_a_child_that_can_compile():
     script = """
 import signal, threading
-from tercet.expr import jit
-from tercet.expr.routine import Routine
+from tercet.native import jit
+from tercet.native.routine import Routine
 
 started, forking = threading.Event(), threading.Event()
 os.register_at_fork(before=forking.set)

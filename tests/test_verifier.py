@@ -10,7 +10,7 @@ from tercet.ir.errors import BytecodeError
 from tercet.ir.types import UINT64
 from tercet.ir.views import View
 from tercet.kernels.base import READ_SLACK, WRITE_SLACK
-from tercet.kernels.copy import Copy
+from tercet.kernels.copying import Copy
 from tercet.kernels.elementwise import Elementwise
 from tercet.kernels.indexing import Index
 from tercet.kernels.reductions import Sum

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from tercet.cli import cluster, worker
 from tercet.cli.check import check
 from tercet.cli.explain import explain
 from tercet.cli.run import run
@@ -18,6 +19,8 @@ app = typer.Typer(
 app.command()(run)
 app.command()(explain)
 app.command()(check)
+app.add_typer(cluster.commands)
+app.add_typer(worker.commands)
 
 
 def _show_version(wanted: bool) -> None:

@@ -7,7 +7,7 @@ import itertools
 from collections import defaultdict
 
 from tercet.kernels.base import READ_SLACK, WRITE_SLACK
-from tercet.kernels.copy import Copy
+from tercet.kernels.copying import Copy
 from tercet.vm.bytecode import Apply, Block, Buffer, Exchange, Instruction, Program, Require, Run
 
 

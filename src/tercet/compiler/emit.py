@@ -18,7 +18,7 @@ from tercet.ir.graph import Graph, Node
 from tercet.ir.types import UINT64, Array
 from tercet.ir.views import View
 from tercet.kernels.clear import ClearCall
-from tercet.kernels.copy import Copy
+from tercet.kernels.copying import Copy
 from tercet.kernels.elementwise import Elementwise
 from tercet.kernels.tap import Tap
 from tercet.vm.bytecode import (

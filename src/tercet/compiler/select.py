@@ -10,11 +10,11 @@ from tercet.ir.graph import Node
 from tercet.ir.views import View
 from tercet.kernels.base import Kernel
 from tercet.kernels.clear import ClearCall
-from tercet.kernels.copy import Copy
+from tercet.kernels.copying import Copy
 from tercet.kernels.indexing import Index, Permutation
-from tercet.kernels.matmul import Matmul
 from tercet.kernels.planes import Planes
 from tercet.kernels.reductions import RunningSum, Sum
+from tercet.kernels.ring_matmul import Matmul
 from tercet.kernels.subset_sums import SubsetSums
 from tercet.vm.bytecode import Apply, Buffer
 

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from tercet.expr.processor import Processor
-from tercet.expr.routine import WORDS, Routine, Word
 from tercet.ir.types import Array
+from tercet.native.processor import Processor
+from tercet.native.routine import WORDS, Routine, Word
 
 KEY_BYTES = 16
 SCHEDULE_BYTES = 176  # Eleven round keys, of which the first is the key.

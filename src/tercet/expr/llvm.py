@@ -11,10 +11,10 @@ import numpy as np
 from tercet.expr import aes, packing
 from tercet.expr.loop import Code, Step
 from tercet.expr.ops import OPS
-from tercet.expr.processor import Processor
-from tercet.expr.routine import LANES, WORDS, Routine, Word
 from tercet.expr.tree import Expr, in_order
 from tercet.ir.types import BOOL, UINT64
+from tercet.native.processor import Processor
+from tercet.native.routine import LANES, WORDS, Routine, Word
 
 IOTA = f"<{', '.join(f'i64 {lane}' for lane in range(LANES))}>"
 

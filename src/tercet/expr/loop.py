@@ -10,9 +10,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from tercet.expr.aes import SCHEDULE_BYTES
-from tercet.expr.routine import LANES
 from tercet.expr.tree import Expr, in_order
 from tercet.ir.types import UINT64
+from tercet.native.routine import LANES
 
 
 class Operand(NamedTuple):

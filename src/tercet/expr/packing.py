@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tercet.expr.routine import LANES, WORDS, Routine
 from tercet.ir.types import Array
+from tercet.native.routine import LANES, WORDS, Routine
 
 
 def unpack(data: Array, itemsize: int) -> list[Array]:

@@ -6,12 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tercet.expr.processor import Processor
 from tercet.ir.types import Array
+from tercet.native.processor import Processor
+from tercet.native.threads import Native
 
 WRITE_SLACK = 128  # A kernel may write this many bytes past an operand: one vector of elements.
 READ_SLACK = 2048  # It may read this many.
-SCRATCH = 2**21  # Bytes of working memory for each thread, aligned to 64.
 
 
 class Extent(NamedTuple):
@@ -20,16 +20,6 @@ class Extent(NamedTuple):
     length: int
     itemsize: int
     is_written: bool = False
-
-
-class Native(NamedTuple):
-    """A routine and its scalars. Its units of work can be done in any order, on any threads."""
-
-    address: int
-    scalars: Sequence[int]
-    units: int
-    cost: float  # Roughly, in nanoseconds; it only decides whether to use threads.
-    uses_scratch: bool = False
 
 
 PythonKernel = Callable[[Sequence[Array]], None]

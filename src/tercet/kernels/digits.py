@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tercet.expr import wide
-from tercet.expr.processor import Processor
-from tercet.expr.routine import WORDS, Routine
 from tercet.expr.tree import Expr
+from tercet.native.processor import Processor
+from tercet.native.routine import WORDS, Routine
 
 
 @dataclass(frozen=True)

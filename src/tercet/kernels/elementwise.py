@@ -9,12 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tercet.expr import aes, jit, llvm, reference
+from tercet.expr import aes, llvm, reference
 from tercet.expr.loop import Code, Operand, Step, blocks_used
-from tercet.expr.processor import Processor
-from tercet.expr.routine import LANES
 from tercet.ir.types import UINT64, Array
-from tercet.kernels.base import Extent, Kernel, Native, PythonKernel
+from tercet.kernels.base import Extent, Kernel, PythonKernel
+from tercet.native import jit
+from tercet.native.processor import Processor
+from tercet.native.routine import LANES
+from tercet.native.threads import Native
 
 
 @dataclass(frozen=True)

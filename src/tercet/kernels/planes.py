@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tercet.expr import jit, packing
-from tercet.expr.processor import Processor
-from tercet.expr.routine import LANES, WORDS, Routine
+from tercet.expr import packing
 from tercet.ir.types import Array
-from tercet.kernels.base import Extent, Kernel, Native
+from tercet.kernels.base import Extent, Kernel
+from tercet.native import jit
+from tercet.native.processor import Processor
+from tercet.native.routine import LANES, WORDS, Routine
+from tercet.native.threads import Native
 
 
 def word_count(elements: int) -> int:

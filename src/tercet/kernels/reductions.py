@@ -7,12 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tercet.expr import jit, llvm, packing, wide
+from tercet.expr import llvm, packing, wide
 from tercet.expr.loop import load
-from tercet.expr.processor import Processor
-from tercet.expr.routine import LANES, WORDS, Routine, Word
 from tercet.ir.types import Array
-from tercet.kernels.base import Extent, Kernel, Native
+from tercet.kernels.base import Extent, Kernel
+from tercet.native import jit
+from tercet.native.processor import Processor
+from tercet.native.routine import LANES, WORDS, Routine, Word
+from tercet.native.threads import Native
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import numpy as np
 
 from tercet.compiler.pipeline import Compiled, without_collection
 from tercet.expr.aes import KEY_BYTES
-from tercet.expr.processor import Processor
 from tercet.ir.types import Array
+from tercet.native.processor import Processor
 from tercet.vm.fibers import Progress, Switchboard, drive
 from tercet.vm.machine import GuardError, Machine, Round
 

@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from tercet.ir.errors import BytecodeError
-from tercet.kernels.copy import transfer
+from tercet.kernels.copying import transfer
+from tercet.native.threads import Batch
 from tercet.vm.machine import Round
-from tercet.vm.threads import Batch
 
 Progress = Callable[[int, int], None]  # Gets the rounds done and the rounds in all.
 

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from tercet.expr import aes, jit
-from tercet.expr.processor import Processor, this_processor
+from tercet.expr import aes
 from tercet.ir.disclosures import Check
 from tercet.ir.errors import RangeError
 from tercet.ir.types import Array
-from tercet.kernels.base import Native
+from tercet.native import jit
+from tercet.native.processor import Processor, this_processor
+from tercet.native.threads import Batch, Native, aligned
 from tercet.vm import bytecode
 from tercet.vm.bytecode import Apply, Block, Buffer, Exchange, KeyName, Program, Require, Tensor
-from tercet.vm.threads import Batch, aligned
 from tercet.vm.verifier import verify
 
 

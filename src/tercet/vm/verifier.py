@@ -9,7 +9,7 @@ import math
 from tercet.expr.aes import SCHEDULE_BYTES
 from tercet.ir.errors import BytecodeError
 from tercet.kernels.base import READ_SLACK, WRITE_SLACK
-from tercet.kernels.copy import Copy
+from tercet.kernels.copying import Copy
 from tercet.kernels.elementwise import Elementwise
 from tercet.kernels.indexing import Index
 from tercet.vm.bytecode import Apply, Block, Buffer, Exchange, Program, Require, Run

@@ -9,8 +9,8 @@ import threading
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from tercet.expr import cache
-from tercet.expr.processor import Processor
+from tercet.native import cache
+from tercet.native.processor import Processor
 
 _lock = threading.Lock()
 _addresses: dict[Hashable, int] = {}

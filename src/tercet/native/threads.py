@@ -10,18 +10,29 @@ import queue
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from tercet.expr import jit
-from tercet.expr.processor import Processor, this_processor
 from tercet.ir.errors import InputError
 from tercet.ir.types import Array
-from tercet.kernels.base import SCRATCH, Native
+from tercet.native import jit
+from tercet.native.processor import Processor, this_processor
 
+SCRATCH = 2**21  # Bytes of working memory for each thread, aligned to 64.
 _WORTH_SHARING = 8_000  # Nanoseconds of work in one call.
 _CHUNKS_PER_THREAD = 8
 _PATIENCE = 10_000  # Polls, a few tenths of a millisecond, before a helper goes back to sleep.
+
+
+class Native(NamedTuple):
+    """A routine and its scalars. Its units of work can be done in any order, on any threads."""
+
+    address: int
+    scalars: Sequence[int]
+    units: int
+    cost: float  # Roughly, in nanoseconds; it only decides whether to use threads.
+    uses_scratch: bool = False
 
 
 def thread_count() -> int:

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tercet.expr import jit, packing
-from tercet.expr.processor import Processor, this_processor
-from tercet.expr.routine import LANES, Routine
+from tercet.expr import packing
 from tercet.ir.types import INT64, Array
 from tercet.ir.views import View
-from tercet.kernels.base import Extent, Kernel, Native
+from tercet.kernels.base import Extent, Kernel
+from tercet.native import jit
+from tercet.native.processor import Processor, this_processor
+from tercet.native.routine import LANES, Routine
+from tercet.native.threads import Native
 
 _PAGE = 4096
 _PIECE = 512  # Elements of a row in one unit of work: a transposition's lines stay in cache.

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from tercet.expr.processor import Processor
+from tercet.native.processor import Processor
 
 LANES = 8
 WORDS = "<8 x i64>"

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tercet.expr import jit, llvm, packing, wide
+from tercet.expr import llvm, packing, wide
 from tercet.expr.loop import load
-from tercet.expr.processor import Processor
-from tercet.expr.routine import LANES, WORDS, Routine, Word
 from tercet.ir.types import Array
-from tercet.kernels.base import SCRATCH, Extent, Kernel, Native
+from tercet.kernels.base import Extent, Kernel
 from tercet.kernels.digits import Scheme, best_scheme
 from tercet.kernels.reductions import contraction, store_some
+from tercet.native import jit
+from tercet.native.processor import Processor
+from tercet.native.routine import LANES, WORDS, Routine, Word
+from tercet.native.threads import SCRATCH, Native
 
 # A unit of work is a block of the result. Its operands are cut into digits a slab at a time, so
 # that the left slab stays in the second-level cache and one panel of the right in the first.
