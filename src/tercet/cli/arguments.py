@@ -13,10 +13,8 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 from tercet.api.inputs import Input
+from tercet.api.loading import FILE_NAME, load_input
 from tercet.ir.errors import InputError
-from tercet.ir.placements import Replicated
-from tercet.runtime.files import read_input
-from tercet.runtime.kept import SUFFIX, Kept
 
 Assignments = Annotated[
     list[str] | None,
@@ -30,7 +28,6 @@ Assignments = Annotated[
 ]
 
 _WORDS = {"true": True, "false": False, "inf": float("inf"), "-inf": float("-inf")}
-_FILE = re.compile(r".*\.(csv|tsv|txt|npy)|[^'\"]*/[^'\"]*", re.IGNORECASE)
 
 
 class Arguments(NamedTuple):
@@ -65,37 +62,35 @@ def parse_arguments(
     for name, parameter in parameters.items():
         if name not in given:
             arguments.values[name] = parameter.default
-        elif name in inputs and (parts := _kept_files(given[name], inputs[name], party)):
-            arguments.files.extend(parts)
-            arguments.values[name] = [Kept.load(path) for path in parts]
-        elif name in inputs or _FILE.fullmatch(given[name]):
+        elif name in inputs or FILE_NAME.fullmatch(given[name]):
             # Not every shell expands a tilde after `=`.
-            arguments.files.append(Path(os.path.expanduser(given[name])))
-            arguments.values[name] = read_input(arguments.files[-1])
+            path = Path(os.path.expanduser(given[name]))
+            arguments.values[name], files = load_input(path, inputs.get(name), party)
+            arguments.files.extend(files)
         else:
             arguments.values[name] = _literal(name, given[name])
     return arguments
 
 
-def _kept_files(text: str, declared: Input, party: str | None) -> list[Path]:
-    """`out/model` stands for `out/model.clinic.kept`, and so on for each party that runs here."""
-    path = Path(os.path.expanduser(text))
-    if path.suffix == SUFFIX:
-        return [path]
-    if not isinstance(declared.owner, Replicated) or _FILE.fullmatch(path.name):
-        return []
-    return [Path(f"{path}.{name}{SUFFIX}") for name in ([party] if party else declared.owner.names)]
+def parse_literals(words: list[str]) -> dict[str, Any]:
+    """For a job that is installed elsewhere, so that neither its parameters nor files are known."""
+    given = _split(words, None)
+    for name, text in given.items():
+        if FILE_NAME.fullmatch(text):
+            raise InputError(f"{name}={text} names a file; each worker's operator chooses those")
+    return {name: _literal(name, text) for name, text in given.items()}
 
 
-def _split(words: list[str], parameters: dict[str, Parameter]) -> dict[str, str]:
+def _split(words: list[str], parameters: dict[str, Parameter] | None) -> dict[str, str]:
     given: dict[str, str] = {}
-    known = f"The computation takes: {', '.join(parameters) or 'no arguments'}"
+    takes = ", ".join(parameters or ["no arguments"])
+    known = "" if parameters is None else f". The computation takes: {takes}"
     for word in words:
         name, _, value = word.partition("=")
         if not name or not value:
-            raise InputError(f"{word!r} is not of the form NAME=VALUE. {known}")
-        if name not in parameters:
-            raise InputError(f"unknown argument {name!r}. {known}")
+            raise InputError(f"{word!r} is not of the form NAME=VALUE{known}")
+        if parameters is not None and name not in parameters:
+            raise InputError(f"unknown argument {name!r}{known}")
         if name in given:
             raise InputError(f"the argument {name!r} is given twice")
         given[name] = value

@@ -1,60 +1,13 @@
-"""Load the computation that `job.py:train` names."""
+"""The argument that names a computation."""
 
-from __future__ import annotations
-
-import sys
-from pathlib import Path
-from types import ModuleType
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from tercet.ir.errors import InputError
+from tercet.api.loading import load_job, split_reference
 
-if TYPE_CHECKING:
-    from tercet.api.computation import Computation
+__all__ = ["JobReference", "load_job", "split_reference"]
 
 JobReference = Annotated[
     str, typer.Argument(metavar="FILE.py:FUNCTION", help="The computation, as in job.py:train.")
 ]
-
-
-def split_reference(reference: str) -> tuple[Path, str]:
-    """The file and the function's name, which is empty if it was left out."""
-    file, colon, name = reference.rpartition(":")
-    return (Path(file), name) if colon else (Path(reference), "")
-
-
-def load_job(reference: str) -> Computation:
-    path, name = split_reference(reference)
-    members = vars(_execute(path))
-
-    from tercet.api.computation import Computation
-
-    found = members.get(name)
-    if isinstance(found, Computation):
-        return found
-    if not name:
-        problem = f"name a computation, as in {path}:FUNCTION"
-    elif name in members:
-        problem = f"{name!r} in {path} is not a computation: decorate it with @tc.computation"
-    else:
-        problem = f"{path} has no function {name!r}"
-    choices = [key for key, member in members.items() if isinstance(member, Computation)]
-    raise InputError(f"{problem}. Computations in this file: {', '.join(choices) or 'none'}")
-
-
-def _execute(path: Path) -> ModuleType:
-    """Run the file as Python would, except that its `__main__` block stays out."""
-    try:
-        source = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read the job {path}: {error.strerror or error}") from None
-    if b"\0" in source:
-        raise InputError(f"the job {path} is not a Python source file")
-    module = ModuleType("__job__")
-    module.__file__ = str(path.resolve())
-    sys.modules[module.__name__] = module  # dataclasses look their module up
-    sys.path.insert(0, str(path.resolve().parent))
-    exec(compile(source, module.__file__, "exec", dont_inherit=True), vars(module))
-    return module
