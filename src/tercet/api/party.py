@@ -207,16 +207,16 @@ class Channel:
     def _failing_together(self) -> Iterator[None]:
         """Tell the peers why this party stops, in one word that can carry no data."""
         from tercet.runtime.agreement import MismatchError
-        from tercet.runtime.network import PeerStopped
+        from tercet.runtime.network import Interrupted, PeerStopped
 
         try:
             yield
         except PeerStopped as error:
-            self._links.abort(error.kind, error.culprit or error.party)
+            self._links.abort(error.kind, error.party)
             if error.kind != "refused":
                 raise
             raise RangeError(
-                f"the run was refused at {error.culprit or error.party}: a value left its range "
+                f"the run was refused at {error.party}: a value left its range "
                 "or its domain; explain() lists the guards"
             ) from None
         except BaseException as error:
@@ -225,6 +225,7 @@ class Channel:
                 MismatchError: "mismatch",
                 PeerError: "peer",
                 MemoryLimitError: "limit",
+                Interrupted: "interrupted",
                 Exception: "failed",
             }
             kind = next(
@@ -232,6 +233,7 @@ class Channel:
             )
             self._links.abort(kind, getattr(error, "party", "") if kind == "peer" else "")
             raise
+        self._links.finish()
 
 
 class MemoryLimitError(InputError):
