@@ -8,7 +8,7 @@ from tercet.expr.loop import COUNTER, DIGEST, FLAGS, KEY, Operand, Sink, load
 from tercet.expr.tree import apply, argument, cast
 from tercet.ir.types import FLOAT64, UINT64
 from tercet.ir.views import View
-from tercet.kernels import copy
+from tercet.kernels import copying
 from tercet.kernels.elementwise import Elementwise
 from tercet.kernels.indexing import Index, Permutation
 from tercet.kernels.planes import Planes
@@ -82,7 +82,7 @@ def test_features_that_a_hypervisor_hides_are_not_used():
 )
 def test_every_kernel_family_compiles(processor, monkeypatch):
     require_target(processor)
-    texts = [threads._render_dispatcher(processor), copy._render_transfer(processor)]
+    texts = [threads._render_dispatcher(processor), copying._render_transfer(processor)]
     if processor.aes != "openssl":
         texts.append(aes.render_key_schedule(processor))
     monkeypatch.setattr(jit, "address_of", lambda render, *args: texts.append(render(*args)) or 0)
@@ -97,7 +97,7 @@ def test_every_kernel_family_compiles(processor, monkeypatch):
         SubsetSums(9, 8, 16, 3),
         Index(True, 5, 5, (8, 4, 8)),
         Permutation(2, 5),
-        copy.Copy(row, 5, row, 13, (20, 0), 3),
+        copying.Copy(row, 5, row, 13, (20, 0), 3),
     ]
     for kernel in kernels:
         kernel.tuned(processor)

@@ -7,9 +7,10 @@ from fractions import Fraction
 
 import numpy as np
 
+from tercet.expr.maths import reals
 from tercet.ir.intervals import Interval, around_zero
 from tercet.ir.types import Array
-from tercet.protocols import reals, room, rounding
+from tercet.protocols import room, rounding
 from tercet.protocols.normalising import Normalised, within
 from tercet.protocols.numbers import Number
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from tercet.expr.maths import reals
 from tercet.ir.intervals import Interval, signed_bits
 from tercet.ir.types import WIDEST
-from tercet.protocols import binary, lookup, piecewise, reals, room
+from tercet.protocols import binary, lookup, piecewise, room
 from tercet.protocols.numbers import Number
 
 

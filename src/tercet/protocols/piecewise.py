@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from tercet.expr.maths import chebyshev, reals
 from tercet.ir.intervals import Interval, around_zero
 from tercet.ir.types import Shape
-from tercet.protocols import chebyshev, lookup, reals, room
+from tercet.protocols import lookup, room
 from tercet.protocols.numbers import Number
 from tercet.protocols.shares import Additive
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from fractions import Fraction
 
-from tercet.protocols import binary, lookup, piecewise, reals, rounding
+from tercet.expr.maths import reals
+from tercet.protocols import binary, lookup, piecewise, rounding
 from tercet.protocols.division import divide, times
 from tercet.protocols.normalising import Normalised, within
 from tercet.protocols.numbers import Number

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from fractions import Fraction
 
+from tercet.expr.maths import reals
 from tercet.ir.intervals import Interval
 from tercet.ir.types import WIDEST
-from tercet.protocols import division, extremes, piecewise, powers, reals, room
+from tercet.protocols import division, extremes, piecewise, powers, room
 from tercet.protocols.clear import Clear
 from tercet.protocols.normalising import within
 from tercet.protocols.numbers import Number
@@ -16,6 +17,12 @@ from tercet.protocols.rules.registry import Op, rule
 @rule("divide", unrounded=True, large=True)
 def divide(op: Op, x: Number, y: Number) -> Number:
     return room.finished(division.divide(x, y, op.precision))
+
+
+@rule("divide_finely", unrounded=True, public=True)
+def divide_finely(op: Op, x: Number | Clear, y: Number | Clear) -> Number:
+    """A small divisor magnifies the rounding of a public operand, as in 1e-9 / sqrt(v)."""
+    return divide(op, op.precise(x), op.precise(y))
 
 
 @rule("root", unrounded=True, large=True)

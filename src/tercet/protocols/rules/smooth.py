@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 
-from tercet.protocols import piecewise, reals
+from tercet.expr.maths import reals
+from tercet.protocols import piecewise
 from tercet.protocols.numbers import Number
 from tercet.protocols.rules.registry import Op, rule
 

@@ -7,8 +7,8 @@ from decimal import Context, Decimal, localcontext
 
 import numpy as np
 
+from tercet.expr.maths import reals
 from tercet.ir.types import Array
-from tercet.protocols import reals
 
 _SPARE_BITS = 40
 

@@ -1,0 +1,1 @@
+"""Transcendental functions as trees, and the exact arithmetic that finds their coefficients."""
