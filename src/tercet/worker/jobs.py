@@ -1,0 +1,164 @@
+"""The jobs that an operator installed: one NAME.toml each, in format 1."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import tomllib
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tercet.api.computation import Computation
+from tercet.api.loading import load_input, load_job, split_reference
+from tercet.ir.errors import InputError
+from tercet.worker.credentials import read_certificate
+from tercet.worker.protocol import JOB_NAME, Refusal
+from tercet.worker.rules import Rule, read_rule
+
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Caller:
+    name: str  # The operator's word for it. Only the certificate identifies it.
+    certificate: bytes
+    gets_results: bool
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.certificate).hexdigest()
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    party: str
+    computation: Computation
+    inputs: Mapping[str, Path]
+    rules: Mapping[str, Rule]
+    fixed: Mapping[str, Any]  # Arguments that have a value when the caller gives none.
+    callers: Mapping[bytes, Caller]  # By certificate.
+
+    @property
+    def parties(self) -> list[str]:
+        """Those who compute or own an input. Only tracing shows who else receives a result."""
+        placements = [self.computation.on, *(x.owner for x in self.computation.inputs.values())]
+        return sorted({name for placement in placements for name in placement.names})
+
+    def admit(self, asked: Mapping[str, Any]) -> dict[str, Any]:
+        """The public arguments of a run, if the operator allows what the caller asks for."""
+        if forbidden := [name for name in asked if name not in self.rules]:
+            allowed = ", ".join(self.rules) or "nothing"
+            raise Refusal(f"a caller may not set {forbidden[0][:64]!r}; it may set: {allowed}")
+        admitted = {name: self.rules[name].admit(name, value) for name, value in asked.items()}
+        arguments = {**self.fixed, **admitted}
+        if missing := [name for name in _required(self.computation) if name not in arguments]:
+            raise Refusal(f"missing arguments: {' '.join(f'{name}=VALUE' for name in missing)}")
+        return arguments
+
+    def read_inputs(self) -> dict[str, Any]:
+        return {
+            name: load_input(path, self.computation.inputs[name], self.party)[0]
+            for name, path in self.inputs.items()
+        }
+
+
+def load_jobs(folder: Path, party: str) -> dict[str, Job]:
+    jobs = {}
+    for path in sorted(folder.glob("[!.]*.toml")):
+        try:
+            jobs[path.stem] = _load(path, party)
+        except InputError as error:
+            raise InputError(f"{path}: {error.reason}", error.source) from None
+    if not jobs:
+        raise InputError(f"{folder} holds no jobs; install each as a file NAME.toml")
+    return jobs
+
+
+def _load(path: Path, party: str) -> Job:
+    if not JOB_NAME.fullmatch(path.stem):
+        raise InputError("a job's name has up to 64 letters, digits, dots, hyphens and underscores")
+    settings, folder = _read(path), path.parent
+    reference = settings.get("computation")
+    # Modules of one name in two folders would be mistaken for each other on import.
+    if not isinstance(reference, str) or split_reference(reference)[0].parent != Path():
+        raise InputError('write computation = "FILE.py:FUNCTION", with FILE.py in the jobs folder')
+    computation = load_job(str(folder / reference))
+    inputs, arguments = _table(settings, "inputs"), _table(settings, "arguments")
+
+    own = [name for name, x in computation.inputs.items() if party in x.owner.names]
+    _only(inputs, own, f"an input of {party}")
+    files = {name: _path(folder, inputs.get(name), f"{name} under [inputs]") for name in own}
+
+    _only(arguments, _public(computation), f"a public argument of {computation.name}")
+    if missing := [name for name in _required(computation) if name not in arguments]:
+        raise InputError(f"{missing[0]!r} has no default, so [arguments] must list it")
+    rules = {name: read_rule(name, entry) for name, entry in arguments.items()}
+    fixed = {name: entry for name, entry in arguments.items() if not isinstance(entry, dict)}
+    callers = _callers(_table(settings, "callers"), folder)
+    return Job(path.stem, party, computation, files, rules, fixed, callers)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read it: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"this is not TOML in UTF-8: {error}") from None
+    version = settings.get("version")
+    if type(version) is not int or version < 1:
+        raise InputError(f"a job's file begins with the line: version = {_VERSION}")
+    if version > _VERSION:
+        raise InputError(f"format {version} needs a newer Tercet")
+    _only(settings, ["version", "computation", "inputs", "arguments", "callers"], "a job's setting")
+    return settings
+
+
+def _callers(entries: Mapping[str, Any], folder: Path) -> dict[bytes, Caller]:
+    callers: dict[bytes, Caller] = {}
+    for name in entries:
+        entry = _table(entries, name)
+        _only(entry, ["certificate", "results"], "a caller's setting")
+        file = _path(folder, entry.get("certificate"), f"certificate under [callers.{name}]")
+        if not isinstance(gets_results := entry.get("results", False), bool):
+            raise InputError(f"results under [callers.{name}] is true or false, without quotes")
+        if (certificate := read_certificate(file)) in callers:
+            raise InputError(f"{callers[certificate].name} and {name} have the same certificate")
+        callers[certificate] = Caller(name, certificate, gets_results)
+    if not callers:
+        raise InputError('nobody may run it; add [callers.NAME] with certificate = "FILE"')
+    return callers
+
+
+def _table(settings: Mapping[str, Any], key: str) -> dict[str, Any]:
+    if not isinstance(table := settings.get(key, {}), dict):
+        raise InputError(f"{key!r} must be a table, with its name in square brackets")
+    return table
+
+
+def _only(table: Mapping[str, Any], known: Collection[str], what: str) -> None:
+    """A misspelt line must not pass for a restriction."""
+    if unknown := [key for key in table if key not in known]:
+        raise InputError(f"{unknown[0]!r} is not {what}; those are: {', '.join(known) or 'none'}")
+
+
+def _path(folder: Path, text: Any, what: str) -> Path:
+    if not isinstance(text, str) or not text or "\0" in text:
+        raise InputError(f"give {what} the name of a file, in quotes")
+    return folder / os.path.expanduser(text)
+
+
+def _public(computation: Computation) -> list[str]:
+    return [
+        name
+        for name, x in computation.signature.parameters.items()
+        if name not in computation.inputs and x.kind not in (x.VAR_POSITIONAL, x.VAR_KEYWORD)
+    ]
+
+
+def _required(computation: Computation) -> list[str]:
+    parameters = computation.signature.parameters
+    return [x for x in _public(computation) if parameters[x].default is parameters[x].empty]
