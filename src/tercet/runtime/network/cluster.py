@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 import ssl
 import tomllib
@@ -74,9 +73,8 @@ def entry(name: str, address: str, certificate: str) -> str:
 def _document(data: bytes) -> dict[str, Any]:
     if len(data) > _MOST_BYTES:
         raise InputError("it is larger than 1 MiB")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return tomllib.loads(data.decode("utf-16" if wide else "utf-8-sig"))
+        return tomllib.loads(data.decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise InputError("it is not UTF-8 text") from None
     except (ValueError, RecursionError) as error:

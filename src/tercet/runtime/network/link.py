@@ -15,11 +15,22 @@ from collections.abc import Sequence
 from typing import Any
 
 from tercet.ir.errors import PeerError
-from tercet.runtime.network.frames import BEAT, BYE, HEADER, LIMITS, PIECE, STOP, header, rubbish
+from tercet.runtime.network.frames import (
+    BEAT,
+    BYE,
+    DATA,
+    HEADER,
+    LIMITS,
+    PIECE,
+    STOP,
+    header,
+    rubbish,
+)
 
 Parts = Sequence[Any]  # Flat buffers of bytes, which together make one frame.
 _RECORD = 2**14 - HEADER  # A frame up to this size fits one TLS record.
 _READ_AHEAD = 4 * PIECE  # The most that a peer can make us hold for later rounds.
+_BEAT = header(BEAT, 0)
 _FORGED = "bytes that fail the checks of TLS"
 
 
@@ -208,13 +219,14 @@ class Link:
         return self._unfilled
 
     def _next_header(self) -> int:
-        while self._header in (0, BEAT):
+        while not self._header:
             data = self.tls.read(HEADER)
             if not data:
                 raise LinkEnded
-            self._header = int.from_bytes(data, "little")
-            if len(data) < HEADER or not self._header:
+            if len(data) < HEADER or not DATA <= data[0] <= BYE:
                 raise rubbish(self.peer)
+            if data != _BEAT:
+                self._header = int.from_bytes(data, "little")
         return self._header
 
     def peek(self) -> int:

@@ -21,6 +21,7 @@ _WAIT_MILLISECONDS = 50
 _DIAL_MILLISECONDS = 4
 # What the other peer has already sent may show the cause of a stop, so it gets time to arrive.
 _GRACE_SECONDS = 0.5
+_KEEP_ALIVE_SECONDS = 15  # Between runs, so that a firewall does not forget the link.
 
 
 class Links:
@@ -32,8 +33,9 @@ class Links:
         self._kept: dict[str, Link] = {}  # Between runs.
         self._active: dict[str, Link] = {}  # In this run.
         self._heard_at: dict[str, float] = {}
+        self._kept_alive_at = time.monotonic()
         self._due = False  # The endpoint's clock has ticked, so a round needs no clock of its own.
-        self._interrupted = self.closed = False
+        self._interrupted = self._closed = False
 
     def connect(self, peers: Sequence[str]) -> None:
         """Return when all these peers have started a run on this channel too."""
@@ -61,7 +63,7 @@ class Links:
         return {peer: bytes(links[peer].message) for peer in messages}
 
     def finish(self) -> None:
-        """Keep the links for the next run. Heartbeats stop, so that nobody waits for it forever."""
+        """The run went well, so its links can serve the next."""
         with self._lock:
             self._kept |= self._active
             self._active, self._interrupted = {}, False
@@ -77,7 +79,7 @@ class Links:
         self._interrupted = self._due = True
 
     def close(self) -> None:
-        self.closed = self._due = True
+        self._closed = self._due = True
         with self._lock:
             self._retire(self._active, STOP, frames.notice("interrupted", ""))
             self._retire(self._kept, BYE)
@@ -90,6 +92,10 @@ class Links:
             try:
                 self._beat()
                 self._drop_ended()
+                if time.monotonic() - self._kept_alive_at > _KEEP_ALIVE_SECONDS:
+                    self._kept_alive_at = time.monotonic()
+                    for link in self._kept.values():
+                        link.beat()
             finally:
                 self._lock.release()
 
@@ -181,7 +187,7 @@ class Links:
                 raise self._loss(link)
 
     def _require_running(self) -> None:
-        if self.closed:
+        if self._closed:
             self._due = True
             raise Interrupted("this party's links have been closed")
         if self._interrupted:
