@@ -10,7 +10,7 @@ import numpy as np
 
 from tercet.expr import loop, wide
 from tercet.expr.loop import Code, Operand, Sink
-from tercet.expr.tree import Expr, apply, argument, bitcast, cast, constant, select
+from tercet.expr.tree import Expr, apply, argument, bitcast, cast, constant, convert, select
 from tercet.expr.wide import Limbs
 from tercet.ir.types import FLOAT64, INT64, RING, UINT64
 from tercet.vm import bytecode
@@ -49,13 +49,13 @@ def _encode(item: Item, x: Limbs) -> Limbs:
     if bits <= 51:  # Adding this leaves the rounded integer in the low bits of the mantissa.
         anchor = constant(1.5 * 2**52, FLOAT64)
         return _sign_extended(bitcast(scaled + anchor, UINT64) - anchor.value, item.width)
-    rounded = apply("rint", scaled)
+    rounded = apply("nearby_int", scaled)
     if bits <= 63:
-        return _sign_extended(bitcast(cast(rounded, INT64), UINT64), item.width)
+        return _sign_extended(bitcast(convert(rounded, INT64), UINT64), item.width)
     magnitude = apply("abs", rounded)
     high = apply("trunc", magnitude * 2.0**-64)
     return wide.negate_where(
-        rounded < 0, (cast(magnitude - high * 2.0**64, UINT64), cast(high, UINT64))
+        rounded < 0, (convert(magnitude - high * 2.0**64, UINT64), convert(high, UINT64))
     )
 
 

@@ -74,10 +74,11 @@ class Code:
     operands: tuple[Operand, ...]
     steps: tuple[Step, ...]
     sinks: tuple[tuple[str, int, tuple[int, ...], int], ...]
+    lanes: int = LANES  # Ring elements, streams and folds come only eight to a vector.
 
     @functools.cached_property
     def _hash(self) -> int:
-        return hash((self.operands, self.steps, self.sinks))
+        return hash((self.operands, self.steps, self.sinks, self.lanes))
 
     def __hash__(self) -> int:
         return self._hash
@@ -86,10 +87,12 @@ class Code:
     def uses_aes(self) -> bool:
         return KEY in self.operands
 
-    @functools.cached_property
-    def has_native_types(self) -> bool:
-        """For other floats LLVM calls a C compiler's run-time library, which may be missing."""
-        return all(step.dtype.kind != "f" or step.dtype.itemsize in (4, 8) for step in self.steps)
+    def trees(self) -> list[Expr]:
+        """One for each step."""
+        nodes: list[Expr] = []
+        for op, args, dtype, value in self.steps:
+            nodes.append(Expr(op, tuple(nodes[k] for k in args), dtype, value))
+        return nodes
 
     @functools.cached_property
     def counters(self) -> list[tuple[int, int, bool]]:
@@ -103,7 +106,7 @@ class Code:
         return found
 
 
-def linearise(operands: Sequence[Operand], sinks: Sequence[Sink]) -> tuple[Code, tuple[Any, ...]]:
+def linearise(operands: Sequence[Operand], sinks: Sequence[Sink], lanes: int = LANES) -> tuple[Code, tuple[Any, ...]]:
     """Split a loop into its code and the values of its arguments."""
     steps: list[Step] = []
     arguments: list[int] = []
@@ -116,4 +119,4 @@ def linearise(operands: Sequence[Operand], sinks: Sequence[Sink]) -> tuple[Code,
         numbers[node] = len(steps)
         steps.append(Step(node.op, tuple(numbers[arg] for arg in node.args), node.dtype, value))
     ends = tuple((s.kind, s.slot, tuple(numbers[t] for t in s.trees), s.key_slot) for s in sinks)
-    return Code(tuple(operands), tuple(steps), ends), tuple(arguments)
+    return Code(tuple(operands), tuple(steps), ends, lanes), tuple(arguments)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tercet.expr import aes, packing
+from tercet.expr import aes, meanings, packing
 from tercet.expr.loop import Code, Step
 from tercet.expr.ops import OPS
 from tercet.ir.types import UINT64, Array
@@ -62,10 +62,12 @@ def _step(
             key = operands[step.value][: aes.KEY_BYTES].tobytes()
             return aes.reference_stream(key, int(args[0][0]), count)
         case "cast":
+            return meanings.cast(args[0], step.dtype)
+        case "convert":
             return args[0].astype(step.dtype)
         case "bitcast":
             return args[0].view(step.dtype)
-    return OPS[step.op].reference(*args)
+    return np.asarray(OPS[step.op].reference(*args), step.dtype)
 
 
 def _from_bits(pattern: int, dtype: np.dtype[Any]) -> Array:

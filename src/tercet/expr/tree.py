@@ -2,79 +2,160 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any
+import math
+import struct
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from tercet.expr.ops import OPS
-from tercet.ir.types import BOOL, UINT64
+from tercet.ir.errors import ExpressionError
+from tercet.ir.types import BOOL, FLOAT64, UINT64
+
+_NUMBERS = (bool, int, float, np.bool_, np.integer, np.floating)
+_KIND_NAMES = {"b": "booleans", "i": "signed integers", "u": "unsigned integers", "f": "floats"}
+_nodes: weakref.WeakValueDictionary[Any, Expr] = weakref.WeakValueDictionary()
+_lock = threading.RLock()
+
+
+def _operator(op: str, *, is_reflected: bool = False) -> Callable[[Expr, Any], Expr]:
+    def method(self: Expr, other: Any) -> Expr:
+        if not isinstance(other, (Expr, *_NUMBERS)):
+            return NotImplemented  # type: ignore[no-any-return]
+        return apply(op, other, self) if is_reflected else apply(op, self, other)
+
+    return method
+
+
+def _operators(op: str) -> tuple[Callable[[Expr, Any], Expr], Callable[[Expr, Any], Expr]]:
+    return _operator(op), _operator(op, is_reflected=True)
 
 
 class Expr:
-    """One node of a tree. Trees of equal structure are equal, and are computed once."""
+    """One node of a tree. Trees of equal structure are one object, and are computed once.
 
-    __slots__ = ("_hash", "args", "dtype", "op", "value")
+    `a == b` is the element-wise test, as in NumPy. As a truth value it says whether the two trees
+    have equal structure, so trees also work in sets, as keys and in `if`.
 
-    def __init__(
-        self, op: str, args: tuple[Expr, ...], dtype: np.dtype[Any], value: Any = None
-    ) -> None:
-        self.op, self.args, self.dtype, self.value = op, args, dtype, value
-        self._hash = hash((op, args, dtype, value))
+    A tree has a type once its leaves have: a user's placeholders get theirs from the arrays.
+    """
 
-    def __hash__(self) -> int:
-        return self._hash
+    __slots__ = ("__weakref__", "args", "op", "type", "value")
+    __array_ufunc__ = None  # So that NumPy's scalars leave their operators to this class.
+    op: str
+    args: tuple[Expr, ...]
+    type: np.dtype[Any] | None
+    value: Any
 
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Expr) or self._hash != other._hash:
-            return False
-        # Each pair is compared once: plain recursion is exponential in shared subtrees.
-        pending, seen = [(self, other)], set()
-        while pending:
-            a, b = pending.pop()
-            if a is not b and (id(a), id(b)) not in seen:
-                if (a.op, a.dtype, a.value, len(a.args)) != (b.op, b.dtype, b.value, len(b.args)):
-                    return False
-                seen.add((id(a), id(b)))
-                pending += zip(a.args, b.args, strict=True)
-        return True
+    def __new__(
+        cls, op: str, args: tuple[Expr, ...], dtype: np.dtype[Any] | None, value: Any = None
+    ) -> Self:
+        key = (op, None if dtype is None else dtype.str, value, *map(id, args))
+        if (node := _nodes.get(key)) is not None:
+            return node  # type: ignore[return-value]
+        with _lock:
+            if (node := _nodes.get(key)) is None:
+                node = _nodes[key] = object.__new__(cls)
+                for name, field in ("op", op), ("args", args), ("type", dtype), ("value", value):
+                    object.__setattr__(node, name, field)
+        return node  # type: ignore[return-value]
 
-    def __add__(self, other: Expr | float) -> Expr:
-        return apply("add", self, other)
+    def __setattr__(self, name: str, value: Any = None) -> NoReturn:
+        raise AttributeError("an expression cannot be changed")
 
-    def __sub__(self, other: Expr | float) -> Expr:
-        return apply("subtract", self, other)
+    __delattr__ = __setattr__
 
-    def __mul__(self, other: Expr | float) -> Expr:
-        return apply("multiply", self, other)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Expr, (self.op, self.args, self.type, self.value)
 
-    def __and__(self, other: Expr | int) -> Expr:
-        return apply("bitwise_and", self, other)
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        if self.type is None:
+            raise ExpressionError("an expression gets its type from the arrays that it is given")
+        return self.type
 
-    def __or__(self, other: Expr | int) -> Expr:
-        return apply("bitwise_or", self, other)
+    @property
+    def name(self) -> str:
+        """An identifier that depends on the structure alone, in every process."""
+        from tercet.expr import printing
 
-    def __xor__(self, other: Expr | int) -> Expr:
-        return apply("bitwise_xor", self, other)
+        return printing.name(self)
 
-    def __lshift__(self, other: Expr | int) -> Expr:
-        return apply("shl", self, other)
+    def pretty(self) -> str:
+        from tercet.expr import printing
 
-    def __rshift__(self, other: Expr | int) -> Expr:
-        return apply("shr", self, other)
+        return printing.text(self, "  ")
 
-    def __lt__(self, other: Expr | float) -> Expr:
-        return apply("less", self, other)
+    def __repr__(self) -> str:
+        from tercet.expr import printing
 
-    def __le__(self, other: Expr | float) -> Expr:
-        return apply("less_equal", self, other)
+        return printing.text(self)
+
+    def __bool__(self) -> bool:
+        if self.op not in ("equal", "not_equal"):
+            raise ExpressionError("an expression has no truth value; use &, |, ~ or expr.select")
+        return (self.args[0] is self.args[1]) == (self.op == "equal")
+
+    def __neg__(self) -> Expr:
+        return apply("neg", self)
+
+    def __pos__(self) -> Expr:
+        return self
+
+    def __abs__(self) -> Expr:
+        return apply("abs", self)
+
+    def __invert__(self) -> Expr:
+        return apply("bitwise_not", self)
+
+    __hash__ = object.__hash__
+    __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
+    __lt__, __le__ = _operator("lt"), _operator("lte")
+    __gt__, __ge__ = _operator("gt"), _operator("gte")
+    __add__, __radd__ = _operators("add")
+    __sub__, __rsub__ = _operators("sub")
+    __mul__, __rmul__ = _operators("mul")
+    __truediv__, __rtruediv__ = _operators("true_divide")
+    __floordiv__, __rfloordiv__ = _operators("floor_divide")
+    __mod__, __rmod__ = _operators("remainder")
+    __pow__, __rpow__ = _operators("pow")
+    __and__, __rand__ = _operators("bitwise_and")
+    __or__, __ror__ = _operators("bitwise_or")
+    __xor__, __rxor__ = _operators("bitwise_xor")
+    __lshift__, __rlshift__ = _operators("shl")
+    __rshift__, __rrshift__ = _operators("right_shift")
+
+
+def require_type(dtype: Any) -> np.dtype[Any]:
+    try:
+        found: np.dtype[Any] = np.dtype(dtype)
+    except TypeError:
+        raise ExpressionError(f"{dtype!r} is not a NumPy type") from None
+    if dtype is None or found.kind not in "biuf" or found.itemsize > 8:
+        raise ExpressionError(
+            f"expressions take booleans, integers and floats of up to 64 bits, not {dtype}"
+        )
+    return np.dtype(f"{found.kind}{found.itemsize}")
 
 
 def bit_pattern(value: float, dtype: np.dtype[Any]) -> int:
     """Leaves hold bit patterns, so that 0.0 differs from -0.0 and NaN equals itself."""
-    if dtype == UINT64:
-        return int(value)
-    return int.from_bytes(np.array(value, dtype).tobytes(), "little")
+    if dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return int.from_bytes(np.array(value, dtype).tobytes(), "little")
+    low, high = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if not (low <= value <= high and value == math.floor(value)):
+        raise ExpressionError(
+            f"{dtype} cannot hold the constant {value!r}; cast the other operand to a type that can"
+        )
+    return int(value) % 256**dtype.itemsize
+
+
+def from_pattern(pattern: int, dtype: np.dtype[Any]) -> Any:
+    return np.frombuffer(pattern.to_bytes(dtype.itemsize, "little"), dtype)[0].item()
 
 
 def constant(value: float, dtype: np.dtype[Any] = UINT64) -> Expr:
@@ -87,28 +168,86 @@ def argument(value: float, dtype: np.dtype[Any] = UINT64) -> Expr:
     return Expr("argument", (), dtype, bit_pattern(value, dtype))
 
 
-def apply(op: str, first: Expr, *rest: Expr | float) -> Expr:
-    """An op of `OPS`. A bare number takes the type of the first operand."""
-    args = (first, *(x if isinstance(x, Expr) else constant(x, first.dtype) for x in rest))
-    return Expr(op, args, BOOL if OPS[op].is_test else first.dtype)
+def literal(value: Any, dtype: Any = None) -> Expr:
+    """A user's number. Whatever type it is declared with, it takes that of its sibling."""
+    if type(value) is float and dtype is None:
+        return Expr("literal", (), None, ("float64", *struct.unpack("Q", struct.pack("d", value))))
+    if type(value) is int and dtype is None and -(2**63) <= value < 2**63:
+        return Expr("literal", (), None, ("int64", value % 2**64))
+    if not isinstance(value, _NUMBERS):
+        raise ExpressionError(
+            f"an operand is an expression or a number, not {type(value).__name__}; "
+            "write a placeholder for an array"
+        )
+    if dtype is None and type(value) is int:
+        dtype = UINT64 if 0 <= value < 2**64 else FLOAT64
+        if value.bit_length() > 1023:
+            raise ExpressionError("this constant is too large for any type")
+    declared = require_type(np.result_type(value) if dtype is None else dtype)
+    number = value.item() if isinstance(value, np.generic) else value
+    return Expr("literal", (), None, (declared.name, bit_pattern(number, declared)))
 
 
-def select(a: Expr, b: Expr | float, condition: Expr) -> Expr:
+def literal_value(node: Expr) -> Any:
+    return from_pattern(node.value[1], np.dtype(node.value[0]))
+
+
+def apply(op: str, *operands: Any) -> Expr:
+    """An op on trees and numbers. Among typed trees, a number becomes a constant of their type."""
+    trees = [x for x in operands if isinstance(x, Expr)]
+    if not trees or any(x.type is None for x in trees):
+        return Expr(op, tuple(x if isinstance(x, Expr) else literal(x) for x in operands), None)
+    dtype = trees[0].dtype
+    args = tuple(x if isinstance(x, Expr) else constant(x, dtype) for x in operands)
+    for arg in args[: 2 if op in ("select", "rarely") else None]:
+        if arg.dtype != dtype:
+            raise ExpressionError(
+                f"{op} got {dtype} and {arg.dtype}, and nothing is promoted; use expr.cast on one"
+            )
+    if op == "select" and args[2].dtype != BOOL:
+        raise ExpressionError(
+            f"the condition of select(a, b, condition) comes last and is bool, not {args[2].dtype}"
+        )
+    if op not in OPS:
+        return Expr(op, args, dtype)
+    if dtype.kind not in OPS[op].kinds:
+        kinds = " or ".join(_KIND_NAMES[kind] for kind in OPS[op].kinds)
+        raise ExpressionError(f"{op} takes {kinds}, not {dtype}; use expr.cast first")
+    if op == "true_divide" and dtype.kind != "f":
+        dtype = FLOAT64
+    return Expr(op, args, BOOL if OPS[op].is_test else dtype)
+
+
+def select(a: Expr | float, b: Expr | float, condition: Expr | bool) -> Expr:
+    """a where the condition holds, and b elsewhere."""
     return apply("select", a, b, condition)
 
 
-def cast(x: Expr, dtype: np.dtype[Any]) -> Expr:
-    """Convert as C does. A float must lie within an integer type's range."""
-    if x.dtype == dtype:
-        return x
-    return apply("not_equal", x, 0) if dtype == BOOL else Expr("cast", (x,), dtype)
+def rarely(slow: Expr, usual: Expr, condition: Expr) -> Expr:
+    """Like `select`, but `slow` is computed only for a vector in which some element needs it."""
+    return apply("rarely", slow, usual, condition)
+
+
+def cast(x: Expr, dtype: Any) -> Expr:
+    """Convert as C does. To an integer, a float truncates and saturates, and NaN gives 0."""
+    x, dtype = x if isinstance(x, Expr) else literal(x), require_type(dtype)
+    if x.type is None:
+        return Expr("cast", (x,), None, dtype.name)
+    return x if x.dtype == dtype else Expr("cast", (x,), dtype, dtype.name)
+
+
+def convert(x: Expr, dtype: np.dtype[Any]) -> Expr:
+    """The bare instruction, for a value that the type is known to hold."""
+    return x if x.dtype == dtype else Expr("convert", (x,), dtype)
 
 
 def bitcast(x: Expr, dtype: np.dtype[Any]) -> Expr:
     return x if x.dtype == dtype else Expr("bitcast", (x,), dtype)
 
 
-def in_order(roots: Iterable[Expr]) -> list[Expr]:
+def in_order(
+    roots: Iterable[Expr], operands: Callable[[Expr], Sequence[Expr]] = lambda node: node.args
+) -> list[Expr]:
     """Each distinct node of the trees, operands first."""
     done: dict[Expr, None] = {}
     pending = [(root, False) for root in roots][::-1]
@@ -117,5 +256,14 @@ def in_order(roots: Iterable[Expr]) -> list[Expr]:
         if expanded:
             done[node] = None
         elif node not in done:
-            pending += [(node, True), *((arg, False) for arg in reversed(node.args))]
+            pending += [(node, True), *((arg, False) for arg in reversed(operands(node)))]
     return list(done)
+
+
+def substituted(trees: Sequence[Expr], leaves: Mapping[Expr, Expr]) -> list[Expr]:
+    """Typed trees with some of their nodes replaced by others of the same types."""
+    new = dict(leaves)
+    for node in in_order(trees, lambda node: () if node in leaves else node.args):
+        if node not in new:
+            new[node] = Expr(node.op, tuple(new[x] for x in node.args), node.type, node.value)
+    return [new[tree] for tree in trees]

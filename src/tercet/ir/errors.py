@@ -33,6 +33,10 @@ class InputError(TercetError):
     """An argument or a file cannot be used as it is."""
 
 
+class ExpressionError(InputError):
+    """An expression does not fit its operands' number, types or shapes."""
+
+
 class PeerError(TercetError):
     """Another party failed, disagreed or could not be reached. `party` names the one at fault."""
 

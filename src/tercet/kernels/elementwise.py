@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tercet.expr import aes, llvm, reference
+from tercet.expr import aes, reference
+from tercet.expr.llvm_loop import render_loop
 from tercet.expr.loop import Code, Operand, Step, blocks_used
 from tercet.ir.types import UINT64, Array
 from tercet.kernels.base import Extent, Kernel, PythonKernel
@@ -41,13 +42,11 @@ class Elementwise(Kernel):
         reference.run(self.code, self.arguments, self.count, operands)
 
     def tuned(self, processor: Processor) -> Native | PythonKernel:
-        if not self.code.has_native_types:
-            return self.reference
         if self.code.uses_aes and processor.aes == "openssl":
             return _AroundOpenSSL(self, processor)
         weight = len(self.code.steps) + 10 * len(self.code.counters)
         return Native(
-            jit.address_of(llvm.render_loop, processor, self.code),
+            jit.address_of(render_loop, processor, self.code),
             (self.count, *self.arguments),
             -(-self.count // LANES),
             self.count * (0.2 + weight / 60),
@@ -81,7 +80,7 @@ class _AroundOpenSSL:
             for sink in code.sinks
         )
         operands = (*code.operands, *(Operand("dense", 8) for _ in extra))
-        address = jit.address_of(llvm.render_loop, processor, Code(operands, steps, sinks))
+        address = jit.address_of(render_loop, processor, Code(operands, steps, sinks))
         self.routine = ctypes.CFUNCTYPE(None, *[ctypes.c_uint64] * 4)(address)
 
     def __call__(self, operands: Sequence[Array]) -> None:

@@ -38,6 +38,18 @@ class Processor:
         """How many vectors of eight 64-bit lanes the register file holds."""
         return 32 if "avx512f" in self.features else 8
 
+    @property
+    def vector_bytes(self) -> int:
+        """How much a clear loop takes at a time: two registers, so that their latencies overlap."""
+        return 128 if "avx512f" in self.features else 64
+
+    @property
+    def abilities(self) -> frozenset[str]:
+        """Holds "fma" if it fuses a product with a sum, and "half" if it converts that type."""
+        names = {"fma": "fma", "half": "f16c"}
+        is_arm = not self.triple.startswith("x86")
+        return frozenset(name for name, x in names.items() if is_arm or x in self.features)
+
     def without(self, *prefixes: str) -> Processor:
         """This processor with the features that start with any of the prefixes switched off."""
         kept = frozenset(name for name in self.features if not name.startswith(prefixes))

@@ -66,15 +66,15 @@ class Iteration:
 
 
 class Routine:
-    def __init__(self, processor: Processor) -> None:
-        self.processor = processor
+    def __init__(self, processor: Processor, lanes: int = LANES) -> None:
+        self.processor, self.lanes = processor, lanes
         self.begin, self.end = Word(self, "%begin"), Word(self, "%end")
         self.scratch = "%scratch"
         self._entry: list[str] = []
         self._lines: list[str] = []
         self._once: dict[str, str] = {}
         self._declared: dict[str, str] = {}
-        self._block = "entry"
+        self.block = "entry"
         self._numbers = itertools.count()
 
     def do(self, instruction: str) -> str:
@@ -116,8 +116,9 @@ class Routine:
     def at(self, pointer: str, index: Word | int, itemsize: int) -> str:
         return self.do(f"getelementptr [{itemsize} x i8], ptr {pointer}, i64 {index}")
 
-    def splat(self, scalar: Word | str, kind: str = "i64", lanes: int = LANES) -> str:
+    def splat(self, scalar: Word | str, kind: str = "i64", lanes: int = 0) -> str:
         """A vector of copies, made before all loops if the scalar is."""
+        lanes = lanes or self.lanes
         write = self.once if str(scalar) in self._once.values() else self.do
         vector = f"<{lanes} x {kind}>"
         first = write(f"insertelement {vector} poison, {kind} {scalar}, i32 0")
@@ -154,7 +155,7 @@ class Routine:
         kind: str = WORDS,
     ) -> Iterator[Iteration]:
         """`for index in range(start, stop, step)`. Afterwards `carried` holds the last values."""
-        number, before = next(self._numbers), self._block
+        number, before = next(self._numbers), self.block
         head, body, after = (f"{name}{number}" for name in ("head", "body", "after"))
         names = [f"%c{number}.{k}" for k in range(len(carried))]
         iteration = Iteration(Word(self, f"%i{number}"), list(names))
@@ -162,16 +163,32 @@ class Routine:
         phis_at = len(self._lines)
         more = self.do(f"icmp slt i64 {iteration.index}, {stop}")
         self._lines += [f"br i1 {more}, label %{body}, label %{after}", f"{body}:"]
-        self._block = body
+        self.block = body
         yield iteration
         phis = [(iteration.index, "i64", start, iteration.index + step)]
         rows = [*phis, *zip(names, itertools.repeat(kind), carried, iteration.carried)]
         self._lines[phis_at:phis_at] = [
-            f"{name} = phi {of} [{first}, %{before}], [{later}, %{self._block}]"
+            f"{name} = phi {of} [{first}, %{before}], [{later}, %{self.block}]"
             for name, of, first, later in rows
         ]
         self._lines += [f"br label %{head}", f"{after}:"]
-        self._block, iteration.carried = after, names
+        self.block, iteration.carried = after, names
+
+    @contextmanager
+    def rarely(self, condition: str, kinds: Sequence[str] = ()) -> Iterator[list[str]]:
+        """`if condition`. The body fills in values of these types; if it is skipped they are 0."""
+        number, before, values = next(self._numbers), self.block, list[str]()
+        self.block, after = f"rare{number}", f"after{number}"
+        weights = '!prof !{!"branch_weights", i32 1, i32 1000}'
+        self._lines.append(f"br i1 {condition}, label %{self.block}, label %{after}, {weights}")
+        self._lines.append(f"{self.block}:")
+        yield values
+        self._lines += [f"br label %{after}", f"{after}:"]
+        values[:] = [
+            self.do(f"phi {kind} [{value}, %{self.block}], [zeroinitializer, %{before}]")
+            for kind, value in zip(kinds, values, strict=True)
+        ]
+        self.block = after
 
     def text(self) -> str:
         head = "define void @routine(ptr %words, i64 %begin, i64 %end, ptr %scratch) #0 {"

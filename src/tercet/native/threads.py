@@ -62,7 +62,7 @@ class _PerThread(threading.local):
         self.scratch = self._memory.ctypes.data
 
 
-_this_thread = _PerThread()
+this_thread = _PerThread()
 
 
 class Pool:
@@ -70,10 +70,11 @@ class Pool:
 
     def __init__(self) -> None:
         self.threads = thread_count()
-        address = jit.address_of(_render_dispatcher, this_processor())
+        self.address = jit.address_of(_render_dispatcher, this_processor())
         self._board = np.zeros(24, np.uint64)
-        routine = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)(address)
-        self.dispatch = functools.partial(routine, self._board.ctypes.data)
+        routine = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)(self.address)
+        self.board: int = self._board.ctypes.data
+        self.dispatch = functools.partial(routine, self.board)
         self._asleep = [queue.SimpleQueue[bool]() for _ in range(self.threads - 1)]
         for bell in self._asleep:
             thread = threading.Thread(
@@ -82,6 +83,13 @@ class Pool:
             thread.start()
             atexit.register(thread.join, 1)  # The code must outlive the threads that run it.
             atexit.register(bell.put, False)
+
+    def chunk(self, native: Native) -> int:
+        """How many units a thread takes at a time, or 0 if the call is too short to share."""
+        if native.cost <= _WORTH_SHARING or native.units == 1 or self.threads == 1:
+            return 0
+        chunks = min(self.threads * _CHUNKS_PER_THREAD, 2 * int(native.cost) // _WORTH_SHARING)
+        return -(-native.units // chunks)
 
     def wake(self) -> None:
         try:
@@ -108,9 +116,7 @@ class Batch:
         table: list[int] = []
         words: list[int] = []
         for native, addresses in calls:
-            shared = native.cost > _WORTH_SHARING and native.units > 1 and pool.threads > 1
-            chunks = min(pool.threads * _CHUNKS_PER_THREAD, 2 * int(native.cost) // _WORTH_SHARING)
-            chunk = -(-native.units // chunks) if shared else 0
+            chunk = pool.chunk(native)
             table += [native.address, 8 * (4 * len(calls) + len(words)), native.units, chunk]
             words += [*addresses, *(scalar % 2**64 for scalar in native.scalars)]
         self._memory = np.array(table + words, np.uint64)
@@ -125,4 +131,4 @@ class Batch:
         pool = shared_pool()  # After a fork it is a new one, whose helpers are alive.
         if self._is_shared:
             pool.wake()
-        pool.dispatch(*self._table, _this_thread.scratch)
+        pool.dispatch(*self._table, this_thread.scratch)

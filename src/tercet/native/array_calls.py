@@ -1,0 +1,61 @@
+"""Call a routine on NumPy arrays, with as little Python as possible.
+
+Asking an array for its address takes longer than a kernel on a thousand elements, so the native
+side reads it: it is the first field after the object's header in NumPy's documented structure.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+
+import numpy as np
+
+from tercet.ir.types import Array
+from tercet.native import jit
+from tercet.native.processor import Processor, this_processor
+from tercet.native.routine import Routine
+from tercet.native.threads import Native, shared_pool, this_thread
+
+_HEAD = 7  # Words: the dispatcher, the counts of words and arrays, and a call as it takes them.
+_Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p, ctypes.c_void_p)
+
+
+class ArrayCall:
+    """Any number of threads may use one at once: each fills in a copy of its words."""
+
+    def __init__(self, native: Native, operands: int) -> None:
+        pool = shared_pool()
+        self._chunk, self._enter = pool.chunk(native), _entry()
+        words = [native.address, 0, native.units, self._chunk, *[0] * operands, *native.scalars]
+        words = [pool.address, _HEAD - 4 + len(words), operands, *(x % 2**64 for x in words)]
+        self._words = np.array(words, np.uint64)
+        self._address = self._words.ctypes.data
+
+    def __call__(self, arrays: tuple[Array, ...]) -> None:
+        """The caller vouches for their number, types and layouts."""
+        pool = shared_pool()
+        if self._chunk:
+            pool.wake()
+        self._enter(self._address, arrays, pool.board, this_thread.scratch)
+
+
+@functools.cache
+def _entry() -> ctypes._CFunctionType:
+    return _Entry(jit.address_of(_render_entry, this_processor()))
+
+
+def _render_entry(processor: Processor) -> str:
+    code = Routine(processor)
+    length, count = code.words(1, 2)
+    copy = code.do(f"alloca i64, i64 {length}")
+    code.copy(copy, "%words", length * 8)
+    items = code.do(f"inttoptr i64 {code.begin + tuple.__basicsize__} to ptr")
+    with code.loop(0, count) as operands:
+        array = code.do(f"load ptr, ptr {code.at(items, operands.index, 8)}")
+        data = code.do(f"load ptr, ptr {code.at(array, object.__basicsize__, 1)}")
+        code.effect(f"store ptr {data}, ptr {code.at(copy, operands.index + _HEAD, 8)}")
+    code.effect(f"store ptr {code.at(copy, _HEAD, 8)}, ptr {code.at(copy, 4, 8)}")
+    board, call = code.do(f"inttoptr i64 {code.end} to ptr"), code.at(copy, 3, 8)
+    code.effect(f"call void {code.pointer(0)}(ptr {board}, ptr {call}, i64 1, ptr {code.scratch})")
+    return code.text()
