@@ -1,7 +1,7 @@
 """Time Tercet beside SecretFlow SPU, check Tercet's results, and print a Markdown table.
 
 Times drift between runs, so each target is a ratio to SPU timed in the same run. The exit status
-is 1 if a result is wrong, a driver fails, or a workload asked for by name does not compile.
+is 1 if a result is wrong or a driver fails.
 """
 
 from __future__ import annotations
@@ -75,25 +75,24 @@ def spu_cells(report: Report, tercet_seconds: float) -> dict[str, str]:
     }
 
 
-def compare(name: str, default_type: bool, repeat: int, peer: Path | None) -> dict[str, str]:
+def compare(
+    name: str, default_type: bool, tls: bool, repeat: int, peer: Path | None
+) -> dict[str, str]:
     cells = {
         "Workload": name,
-        "Target": f"{TARGETS[name].speed_ratio(default_type):.3g}",
+        "Target": f"{TARGETS[name].speed_ratio(default_type, tls):.3g}",
         "Target rounds": str(TARGETS[name].rounds),
     }
     common = [name, f"--repeat={repeat}"]
-    options = ["--default-type"] if default_type else []
+    options = ["--default-type"] * default_type + ["--tls"] * tls
     ours = run_driver(sys.executable, "tercet_driver.py", common + options)
     if ours is None:
         return cells | {"Result": "FAILED"}
-    if "not_compiled" in ours:
-        print(f"{name}: {ours['not_compiled']}", file=sys.stderr)
-        return cells | {"Result": "not compiled"}
     cells |= tercet_cells(ours)
     if peer is None:
         return cells
     options = [f"--field={128 if default_type else 64}", *(["--tuned"] if name in TUNED else [])]
-    theirs = run_driver(peer, "spu_peer.py", common + options)
+    theirs = run_driver(peer, "spu_peer.py", common + options + ["--mode=tcp"] * tls)
     if theirs is None:
         return cells | {"Result": f"{cells['Result']}; SPU FAILED"}
     return cells | spu_cells(theirs, ours["best_s"])
@@ -109,6 +108,7 @@ def main() -> int:
     )
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
     parser.add_argument("--default-type", action="store_true", help="the 128-bit ring, for both")
+    parser.add_argument("--tls", action="store_true", help="a process for each party, for both")
     parser.add_argument("--no-peer", action="store_true", help="time Tercet alone")
     parser.add_argument("--repeat", type=int, default=5, help="warm calls; the best one counts")
     args = parser.parse_args()
@@ -122,13 +122,12 @@ def main() -> int:
     print_row(["---", *["--:"] * (len(COLUMNS) - 2), "---"])
     outcomes = set()
     for name in args.workloads or WORKLOADS:
-        cells = compare(name, args.default_type, args.repeat, peer)
+        cells = compare(name, args.default_type, args.tls, args.repeat, peer)
         print_row([cells.get(column, "") for column in COLUMNS])
         outcomes.add(cells["Result"])
     print("\nTercet's times, rounds and traffic include sharing and revealing; so do SPU's times.")
     print("SPU's traffic leaves them out. Errors are the largest difference from NumPy's result.")
-    allowed = {"right"} if args.workloads else {"right", "not compiled"}
-    return 0 if "right" in outcomes and outcomes <= allowed else 1
+    return 0 if outcomes == {"right"} else 1
 
 
 if __name__ == "__main__":

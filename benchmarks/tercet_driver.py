@@ -1,4 +1,4 @@
-"""Time one workload on Tercet, all three parties in this process, and print one JSON line.
+"""Time one workload on Tercet, and print one JSON line.
 
 One call is: share the inputs, run with the range checks on, reveal to the first party.
 `run.py` starts this in a fresh process with an empty kernel cache.
@@ -8,19 +8,26 @@ from __future__ import annotations
 
 import argparse
 import json
+import multiprocessing
 import time
+from collections.abc import Callable
 from inspect import Parameter, Signature
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import tercet as tc
+from loopback import trial_cluster
 from targets import TARGETS
 from workloads import WORKLOADS, Workload
 
+PARTIES = "first", "second", "third"
+Timing = tuple[list[float], Any]  # The seconds and the result of each call.
+
 
 def build(workload: Workload, default_type: bool) -> Any:
-    first, second, third = tc.hosts("first", "second", "third")
+    first, second, third = tc.hosts(*PARTIES)
     options = {} if default_type else {"dtype": tc.fixed(8, 18, ring=64)}
     inputs = {
         f"input_{index}": tc.Input(second if index else first, bound=bound)
@@ -37,16 +44,52 @@ def build(workload: Workload, default_type: bool) -> Any:
     return tc.computation(on=tc.replicated(first, second, third, **options), inputs=inputs)(program)
 
 
-def measure(name: str, default_type: bool, repeat: int) -> dict[str, Any]:
+def timed(call: Callable[[], Any], calls: int, before: Callable[[], Any]) -> Timing:
+    seconds, results = [], None
+    for number in range(calls):
+        before()
+        start = time.perf_counter()
+        result = call()
+        seconds.append(time.perf_counter() - start)
+        if results is None:  # All at once, so that no later call pays for the heap's growth.
+            results = np.ones((calls, *np.shape(result)))
+        results[number] = result
+    return seconds, results
+
+
+def play(
+    party: str, name: str, default_type: bool, calls: int, cluster: Path, barrier: Any
+) -> Timing:
+    """One party's process. The links stay open, and the parties start each call together."""
+    computation = build(WORKLOADS[name], default_type)
+    own = {
+        parameter: array
+        for (parameter, declared), array in zip(
+            computation.inputs.items(), WORKLOADS[name].inputs(), strict=True
+        )
+        if declared.owner.name == party
+    }
+    with tc.Party(party, cluster) as member:
+        return timed(lambda: member.run(computation, **own), calls, lambda: barrier.wait(300))
+
+
+def over_tls(name: str, default_type: bool, calls: int) -> Timing:
+    spawn = multiprocessing.get_context("spawn")
+    with trial_cluster(PARTIES) as cluster, spawn.Manager() as manager, spawn.Pool(3) as pool:
+        barrier = manager.Barrier(3)
+        return pool.starmap(
+            play, [(party, name, default_type, calls, cluster, barrier) for party in PARTIES]
+        )[0]
+
+
+def measure(name: str, default_type: bool, repeat: int, tls: bool) -> dict[str, Any]:
     workload = WORKLOADS[name]
     inputs = workload.inputs()
     computation = build(workload, default_type)
-    seconds, results = [], []
-    for _ in range(1 + repeat):
-        start = time.perf_counter()
-        result = computation(*inputs)
-        seconds.append(time.perf_counter() - start)
-        results.append(np.array(result, dtype=float))
+    if tls:
+        seconds, results = over_tls(name, default_type, 1 + repeat)
+    else:
+        seconds, results = timed(lambda: computation(*inputs), 1 + repeat, lambda: None)
     # Only now: NumPy's matmul threads keep spinning for a while, and would slow the timed calls.
     expected = workload.expected(inputs)
     fractional = 30 if default_type else 18
@@ -65,15 +108,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", choices=WORKLOADS)
     parser.add_argument("--default-type", action="store_true", help="fixed(24, 30, ring=128)")
+    parser.add_argument("--tls", action="store_true", help="a process for each party")
     parser.add_argument("--repeat", type=int, default=5, help="warm calls after the first")
     args = parser.parse_args()
     if args.repeat < 1:
         parser.error("--repeat must be at least 1")
-    try:
-        report = measure(args.workload, args.default_type, args.repeat)
-    except tc.TraceError as error:
-        report = {"not_compiled": str(error)}
-    print(json.dumps(report))
+    print(json.dumps(measure(args.workload, args.default_type, args.repeat, args.tls)))
 
 
 if __name__ == "__main__":
