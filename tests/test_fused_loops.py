@@ -78,13 +78,13 @@ def test_items_are_little_endian_integers(values, itemsize):
 
 @each_processor
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-def test_every_op_is_numpys(processor, dtype):
+def test_every_instruction_is_numpys(processor, dtype):
     arrays = [x.reshape(-1) for x in np.meshgrid(*[awkward_values(dtype)] * 2)]
     x, y = load(0, dtype), load(1, dtype)
     trees = [select(x, y, y < x), x < argument(1, dtype), x <= constant(1, dtype)]
     for name, op in OPS.items():
         if name != "select" and dtype.kind in "".join(op.spellings):
-            trees.append(apply(name, *(x, y)[: op.reference.nin]))
+            trees.append(apply(name, *(x, y)[: op.arity]))
     kernel, operands = storing(arrays, trees)
     assert_matches_reference(kernel, processor, operands, WRITE_SLACK)
 
@@ -119,8 +119,8 @@ def test_half_precision_needs_no_c_library(processor):
     arrays = [np.array([1.5, -65504], half), np.array([0.1, 2049.001])]
     trees = [cast(load(0, half), FLOAT64), cast(load(1, FLOAT64), half)]
     kernel, operands = storing(arrays, trees)
-    assert not isinstance(kernel.tuned(processor), Native)
-    *_, widened, narrowed = run_tuned(kernel, processor, operands)
+    assert isinstance(kernel.tuned(processor), Native)
+    *_, widened, narrowed = run_tuned(kernel, processor, operands, spill=WRITE_SLACK)
     assert widened.view(FLOAT64).tolist() == [1.5, -65504]
     assert narrowed.view(half).tolist() == [0.0999755859375, 2050]
 

@@ -3,7 +3,8 @@
 import llvmlite.binding as binding
 import pytest
 
-from tercet.expr import aes, llvm, loop, wide
+from tercet.expr import aes, loop, wide
+from tercet.expr.llvm_loop import render_loop
 from tercet.expr.loop import COUNTER, DIGEST, FLAGS, KEY, Operand, Sink, load
 from tercet.expr.tree import apply, argument, cast
 from tercet.ir.types import FLOAT64, UINT64
@@ -34,7 +35,7 @@ def require_target(processor):
 
 def busy_loop():
     mask = loop.stream(0, 1, argument(0))
-    encoded = cast(apply("rint", load(2, FLOAT64)), UINT64)
+    encoded = cast(apply("nearby_int", load(2, FLOAT64)), UINT64)
     product = wide.multiply((load(3), load(3, limb=1)), (mask, encoded + load(4)), 2)
     operands = [KEY, COUNTER, Operand("dense", 8), Operand("dense", 11), Operand("bits", 8)]
     sinks = [
@@ -69,7 +70,7 @@ def test_features_that_a_hypervisor_hides_are_not_used():
     require_target(SERVER)
     kept = SERVER.without("avx512").features
     masked = Processor(SERVER.triple, SERVER.name, kept, SERVER.features - kept)
-    module = binding.parse_assembly(llvm.render_loop(masked, busy_loop()[0]))
+    module = binding.parse_assembly(render_loop(masked, busy_loop()[0]))
     assembly = jit._machine(masked).emit_assembly(module)
     assert "ymm" in assembly
     assert "zmm" not in assembly

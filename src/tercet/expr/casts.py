@@ -34,7 +34,9 @@ def cast(x: Expr, dtype: np.dtype[Any], converts_half: bool) -> Expr:
 def _from_half(x: Expr) -> Expr:
     bits = convert(bitcast(x, _HALF_BITS), Format(SINGLE).whole)
     size = bits & 0x7FFF
-    normal = bitcast((size << 13) + select(constant(224 << 23, size.dtype), 112 << 23, size >= 0x7C00), SINGLE)
+    normal = bitcast(
+        (size << 13) + select(constant(224 << 23, size.dtype), 112 << 23, size >= 0x7C00), SINGLE
+    )
     magnitude = select(convert(size, SINGLE) * 2.0**-24, normal, size < 0x400)
     return bitcast(bitcast(magnitude, bits.dtype) | (bits >> 15 << 31), SINGLE)
 

@@ -100,7 +100,9 @@ class _Renderer:
             s=f"v{code.lanes}{f'f{bits}' if dtype.kind == 'f' else element_type(dtype)}",
             bits=f"splat (i{bits} {bits})",
         ).split("; "):
-            names.append(code.do(re.sub(r"\$(\d)", lambda found: names[int(found[1])], instruction)))
+            names.append(
+                code.do(re.sub(r"\$(\d)", lambda found: names[int(found[1])], instruction))
+            )
         return names[-1]
 
 

@@ -36,7 +36,7 @@ def render_loop(processor: Processor, loop: Code) -> str:
                 if slot not in singles and (slot, code.block) not in loaded:
                     address = _address(code, loop, slot, vectors.index)
                     loaded[slot, code.block] = _load(code, address, loop.operands[slot], node.dtype)
-                return (singles.get(slot) or loaded[slot, code.block])[limb]
+                return (singles.get(slot) or loaded[slot, code.block])[int(limb)]
             if node.op == "argument":
                 kind = element_type(node.dtype)
                 return code.splat(code.word(len(loop.operands) + 1 + node.value, kind), kind)

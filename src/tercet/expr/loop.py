@@ -106,7 +106,9 @@ class Code:
         return found
 
 
-def linearise(operands: Sequence[Operand], sinks: Sequence[Sink], lanes: int = LANES) -> tuple[Code, tuple[Any, ...]]:
+def linearise(
+    operands: Sequence[Operand], sinks: Sequence[Sink], lanes: int = LANES
+) -> tuple[Code, tuple[Any, ...]]:
     """Split a loop into its code and the values of its arguments."""
     steps: list[Step] = []
     arguments: list[int] = []

@@ -45,7 +45,9 @@ def evaluate(trees: Any, /, *arrays: Any, out: Any = None) -> Any:
     else:
         results = _targets(out, len(roots))
         arrays = tuple([_apart(array, results) for array in arrays])
-        plan = _plan(roots, len(results), *[(x.dtype, x.shape, x.strides) for x in arrays + results])
+        plan = _plan(
+            roots, len(results), *[(x.dtype, x.shape, x.strides) for x in arrays + results]
+        )
     for call, positions in plan.calls:
         call(arrays + (results if positions is None else tuple(results[k] for k in positions)))
     return results[0] if is_one else results
@@ -88,7 +90,7 @@ def _targets(out: Any, count: int) -> tuple[Array, ...]:
 
 
 def _apart(array: Array, targets: tuple[Array, ...]) -> Array:
-    """A copy, if a store could come before a load. One loop loads an element before it stores it."""
+    """A copy, if a store could come before a load. A loop loads an element, then stores it."""
     for target in targets:
         if np.may_share_memory(array, target):
             is_same = array is target or array.__array_interface__ == target.__array_interface__
@@ -116,7 +118,7 @@ def _plan(roots: tuple[Expr, ...], given: int, *forms: _Form) -> _Plan:
             _require_fit(tree.dtype, shape, targets[position])
             continue
         full = [inputs[slot] for slot in slots if inputs[slot][1] == shape]
-        is_fortran = full and all(form[2] == _strides(*form[:2], "F") for form in full)
+        is_fortran = full and all(steps == _strides(kind, shape, "F") for kind, _, steps in full)
         plan.results.append((shape, tree.dtype, "F" if is_fortran else "C"))
         targets.append((tree.dtype, shape, _strides(tree.dtype, shape, plan.results[-1][2])))
     for shape in dict.fromkeys(form[1] for form in targets if 0 not in form[1]):

@@ -42,7 +42,7 @@ def sigmoid(x: Array) -> Array:
 
 def gelu_erf(x: Array) -> Array:
     """By erfc, since 1 + erf cancels below zero."""
-    return np.maximum(x, -40) * 0.5 * _each(math.erfc, x * -math.sqrt(0.5))  # type: ignore[no-any-return]
+    return np.asarray(np.maximum(x, -40) * 0.5 * _each(math.erfc, x * -math.sqrt(0.5)))
 
 
 def round_away(x: Array) -> Array:
@@ -72,6 +72,10 @@ def shift_in_zeros(x: Array, places: Array) -> Array:
     return np.asarray(_unsigned(x) >> _unsigned(places)).astype(x.dtype)
 
 
+def select(a: Array, b: Array, condition: Array) -> Array:
+    return np.where(condition, a, b)
+
+
 def clamp(x: Array, low: Array, high: Array) -> Array:
     raised = np.where(x < low, low, x)
     return np.where(raised > high, high, raised)
@@ -82,4 +86,4 @@ def cast(x: Array, dtype: np.dtype[Any]) -> Array:
         return x.astype(dtype)
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     x = np.maximum(np.nan_to_num(x.astype(FLOAT64)), low)
-    return np.where(x >= high + 1, dtype.type(high), x.astype(dtype))
+    return np.asarray(np.where(x >= high + 1, dtype.type(high), x.astype(dtype)))

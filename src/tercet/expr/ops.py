@@ -54,6 +54,7 @@ _FILLING_SHIFT = (
     "add {t} {bits}, splat ({e} -1); call {t} @llvm.umin.{s}({t} {1}, {t} $0); ashr {t} {0}, $1"
 )
 _SELECT = "select {b} {2}, {t} {0}, {t} {1}"
+_LIBRARY_FUNCTIONS = "cbrt exp expm1 exp2 log log1p sin cos tan asin tanh"
 
 OPS: dict[str, Op] = {
     "abs": Op(1, "biuf", np.abs, {"f": _call("fabs"), "i": _call("abs", flag=", i1 0")}),
@@ -66,8 +67,7 @@ OPS: dict[str, Op] = {
     "relu": Op(1, "iuf", lambda x: np.where(x > 0, x, 0)),
     **{
         name: Op(1, "f", meanings.in_double(getattr(np, name)))
-        for name in ("cbrt", "exp", "expm1", "exp2", "log", "log1p")
-        + ("sin", "cos", "tan", "asin", "tanh")
+        for name in _LIBRARY_FUNCTIONS.split()
     },
     "erf": Op(1, "f", meanings.in_double(meanings.erf)),
     "sigmoid": Op(1, "f", meanings.in_double(meanings.sigmoid)),
@@ -110,7 +110,7 @@ OPS: dict[str, Op] = {
     "shr_se": Op(2, "i", np.right_shift, {"i": _FILLING_SHIFT}),
     "variance_to_inv_std_dev": Op(2, "f", lambda v, epsilon: 1 / np.sqrt(v + epsilon)),
     "inv_std_dev_to_variance": Op(2, "f", lambda s, epsilon: 1 / (s * s) - epsilon),
-    "select": Op(3, "biuf", lambda a, b, condition: np.where(condition, a, b), {"biuf": _SELECT}),
+    "select": Op(3, "biuf", meanings.select, {"biuf": _SELECT}),
     "clamp": Op(3, "iuf", meanings.clamp),
     # NumPy's own meanings, where they differ: for Python's operators, and for clear programs.
     "true_divide": Op(2, "biuf", np.true_divide),

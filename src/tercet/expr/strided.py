@@ -147,7 +147,9 @@ def _render(
         for slot, access in enumerate(accesses):
             start = sum((at * axis[slot + 1] for at, axis in places), offsets[slot])
             address, steps = code.at(code.pointer(slot), start, 1), (rows, columns)
-            tiles.append(_Tile(code, access, address, stages[slot], size, *(x[slot + 1] for x in steps)))
+            tiles.append(
+                _Tile(code, access, address, stages[slot], size, *(x[slot + 1] for x in steps))
+            )
         for tile in tiles:
             tile.copy(is_written=False)
         elements = size[0] * size[1]
@@ -196,7 +198,9 @@ class _Tile(NamedTuple):
             return
         kind = f"i{8 * itemsize}"
         lines = [(height, self.down, width), (width, self.across, width * 0 + 1)]
-        (count, own_step, step), (length, own_stride, stride) = lines[:: -1 if way == "columns" else 1]
+        (count, own_step, step), (length, own_stride, stride) = lines[
+            :: -1 if way == "columns" else 1
+        ]
         with code.loop(0, count) as line:
             own = code.at(self.address, line.index * own_step, 1)
             staged = code.at(self.stage, line.index * step, itemsize)

@@ -151,7 +151,7 @@ def bit_pattern(value: float, dtype: np.dtype[Any]) -> int:
         raise ExpressionError(
             f"{dtype} cannot hold the constant {value!r}; cast the other operand to a type that can"
         )
-    return int(value) % 256**dtype.itemsize
+    return int(value) % (1 << 8 * dtype.itemsize)
 
 
 def from_pattern(pattern: int, dtype: np.dtype[Any]) -> Any:

@@ -6,7 +6,7 @@ from decimal import Decimal, localcontext
 
 from tercet.expr.maths import exponentials, reals
 from tercet.expr.maths.floats import Format, Long, at_most, multiply_add, polynomial
-from tercet.expr.tree import Expr, apply, constant, select
+from tercet.expr.tree import Expr, apply, select
 from tercet.ir.types import FLOAT64
 
 _BEND = 2  # a / (a + _BEND) maps the tail onto an interval on which its shape is nearly straight.
