@@ -5,10 +5,10 @@ import pytest
 
 import tercet as tc
 from cases import agree, lines, refused, sample
+from operations import DEFAULT, NARROW, held
 from support import computation_of, run_proved
 
 SHAPES = {"t": (2, 3, 4), "m": (3, 4), "v": (4,), "s": (), "e": (0, 4)}
-DEFAULT, NARROW = tc.fixed(24, 30), tc.fixed(8, 18, ring=64)
 
 CASES = lines("""
     t.var(), t.var((0, 2), ddof=1, keepdims=True), s.var(), e.var(1), m.std(0), e.std(1)
@@ -34,11 +34,6 @@ OF_NUMBERS = lines("""
 
 def arrays(kind="float"):
     return {name: sample(kind, shape, seed) for seed, (name, shape) in enumerate(SHAPES.items())}
-
-
-def held(values, dtype):
-    """Rounded as an input is, since the error bounds are against the operands that an op gets."""
-    return np.ldexp(np.rint(np.ldexp(values, dtype.fractional)), -dtype.fractional)
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from tercet.ir.calls import Hole, NumpyCall
 from tercet.ir.disclosures import Check
 from tercet.ir.graph import Node
-from tercet.ir.intervals import Interval
+from tercet.ir.intervals import Interval, around_zero
 from tercet.ir.placements import EVERYONE, Holders
-from tercet.ir.types import BOOL, Array, Shape
+from tercet.ir.types import BOOL, FLOAT64, Array, Shape
 from tercet.protocols.circuit import Circuit, Message
 
 
@@ -92,3 +93,30 @@ def require_within(
     circuit.add("check", [node], (low, high, scale, check), BOOL, node.shape, node.holders)
     if len(node.scope.nodes) > made_before:
         circuit.clear_checks.append(check)
+
+
+def require_inputs_visible(circuit: Circuit, x: Node, scale: int) -> None:
+    """Refuse an input that would all round to 0, if x is some arrangement of its elements.
+
+    A slice may well be all but zero, and the elements outside it need not be finite or within any
+    bound. So the test is on one number, which stands for the whole input.
+    """
+    pending, seen = [x], {x}
+    while pending:
+        node = pending.pop()
+        if node.op == "input" and node.size:
+            call = NumpyCall("peak", _peak, ((Hole(0), 2.0**-scale), {}), f"scale={scale}")
+            peak = circuit.add("numpy", [node], (call,), FLOAT64, (), node.holders)
+            named = Clear(peak, input_name=node.params[0])
+            require_within(circuit, named, around_zero(Fraction(1)), scale)
+        elif node.op in ("view", "reshape", "take", "concatenate"):
+            pending += [arg for arg in node.args if arg.dtype.kind == "f" and arg not in seen]
+            seen.update(node.args)
+
+
+def _peak(values: Array, unit: float) -> float:
+    """The largest magnitude, up to one unit. Nearly always the first few elements settle it."""
+    for part in values.flat[:1024], values:
+        if (peak := float(np.fmax.reduce(np.abs(part), None, initial=0))) >= unit:
+            return unit
+    return peak

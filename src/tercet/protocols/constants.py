@@ -12,6 +12,7 @@ from tercet.protocols.numbers import Number
 from tercet.protocols.trio import Trio
 
 _FACTOR_BITS = WIDEST - 4  # Of the widest factor.
+PRECISE_BITS = 100  # Of a public operand that gets more fractional bits than the type has.
 
 
 def encoded(trio: Trio, values: Array, scale: int | None = None) -> Number:
@@ -36,6 +37,16 @@ def encoded(trio: Trio, values: Array, scale: int | None = None) -> Number:
     return Number.public(trio, np.asarray(integers >> unused, integers.dtype), scale - unused)
 
 
+def with_all_digits(trio: Trio, values: Array) -> Number:
+    """At the scale that suits the largest element, however small that is."""
+    return encoded(trio, values, max(PRECISE_BITS - _exponent(values), trio.fixed.fractional))
+
+
+def _exponent(values: Array) -> int:
+    """Of the least power of two above every magnitude."""
+    return math.frexp(float(np.abs(values.astype(np.float64)).max(initial=0)))[1]
+
+
 def factor_scales(values: Array, x: Number, terms: int | None = None) -> tuple[int, int]:
     """The scales for a public factor of x: the least that is promised, and one that is ample.
 
@@ -53,7 +64,7 @@ def factor_scales(values: Array, x: Number, terms: int | None = None) -> tuple[i
 def as_factor(values: Array, x: Number, ring: int, terms: int | None = None) -> Number:
     """Encode a factor of x as precisely as is useful, and as the ring allows."""
     least, ample = factor_scales(values, x, terms)
-    largest = math.frexp(float(np.abs(values.astype(np.float64)).max(initial=0)))[1]
+    largest = _exponent(values)
     room = ring - 3 - x.bits - (terms or 0).bit_length() - largest
     return encoded(
         x.trio, values, min(max(least, min(ample, room)), max(_FACTOR_BITS - largest, 0))
@@ -65,8 +76,7 @@ def bands(values: Array, x: Number) -> list[Array]:
 
     There is one, unless the elements differ too much in size to share a scale.
     """
-    sizes = np.abs(values.astype(np.float64))
-    largest = math.frexp(float(sizes.max(initial=0)))[1]
+    sizes, largest = np.abs(values.astype(np.float64)), _exponent(values)
     is_small = (sizes > 0) & (sizes < 2.0 ** (largest + x.trio.fixed.fractional - _FACTOR_BITS))
     if factor_scales(values, x)[0] <= _FACTOR_BITS - largest or not is_small.any():
         return [values]

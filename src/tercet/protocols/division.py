@@ -19,14 +19,21 @@ _STEP = 36  # Bits of the quotient that exact division gains at a time.
 
 
 def times(x: Number, y: Number, scale: int) -> Number:
-    """A product with at least this scale, of operands that may fill the ring."""
+    """A product with at least this scale, of operands that may fill the ring.
+
+    The wider one may be cut in two digits, and each times the other must fit 123 bits. Operands
+    that are wider still are rounded or guarded; `long_products` uses more digits instead.
+    """
     x, y = (x, y) if x.bits >= y.bits else (y, x)
     y = within(y, 82)
     return room.wide_product(within(x, 246 - 2 * y.bits), y, scale)
 
 
 class Divisor:
-    """x / y = (x factor) / mantissa, where the factor takes y to its mantissa."""
+    """x / y = (x factor) / mantissa, where the factor takes y to its mantissa.
+
+    The steps are fixed by the intervals and open nothing, so the size of y stays secret.
+    """
 
     def __init__(self, y: Number, precision: int) -> None:
         self.parts, self.precision = Normalised(within(y, _WIDEST_DIVISOR)), precision
@@ -85,7 +92,11 @@ def _corrected(
     estimate: Callable[[Number], Number],
     signed: Callable[[Number], Number],
 ) -> Number:
-    """Divide what is left until the quotient is within 2 of the truth, then count the rest off."""
+    """Divide what is left until the quotient is within 2 of the truth, then count the rest off.
+
+    `error` bounds that distance for every input, so the number of steps tells nothing of them. The
+    rest is exact modulo the ring, and small, even where a step times y is too large for it.
+    """
     shape, largest = np.broadcast_shapes(x.shape, y.shape), y.interval.magnitude
     x, y = x.broadcast(shape), y.broadcast(shape)
     quotient, rest, error = Number.public(x.trio, 0), x, most

@@ -1,4 +1,4 @@
-"""The larger of two, and the largest of many."""
+"""The larger of two, and the largest of many. Who won a comparison is never opened."""
 
 from __future__ import annotations
 

@@ -2,7 +2,8 @@
 
 P0 and P1 hold XOR shares of a word with one bit set. Their words differ in that bit alone, so the
 sums of the rows that each word selects differ by that row, or by its negative. No message is
-needed but for the sign, which is itself a secret: it says which of the two has the bit set.
+needed but for the sign, which is itself a secret: it says which of the two has the bit set. Each
+half alone is uniform, and each sum stays with its holder as a share, so no position is shown.
 """
 
 from __future__ import annotations

@@ -60,7 +60,10 @@ class Normalised:
         return [Number(factor.shares, factor.shape, top, factor.interval), *rest]
 
     def of_mantissa(self, function: reals.Real, factor: Number, precision: int) -> Number:
-        """A function of the mantissa within 2^-precision, unrounded. Where x is 0, rubbish."""
+        """A function of the mantissa within 2^-precision, unrounded. Where x is 0, rubbish.
+
+        The factor cancels the size of x, so their product is small whatever their intervals say.
+        """
         scale = self.width - 2
         mantissa = Number(
             self.x.shares * factor.shares, self.x.shape, scale, Interval(0, 2 << scale)

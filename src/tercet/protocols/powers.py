@@ -52,7 +52,8 @@ def _logarithm(parts: Normalised, base: int | None, precision: int) -> Number:
 def exponential(x: Number, base: int | None, precision: int) -> Number:
     """base^x within 2^-precision max(1, result), unrounded. A base of None is e.
 
-    With x log2(base) = k + d, it is 2^k from a table, times 2^d from a polynomial.
+    With x log2(base) = k + d, it is 2^k from a table, times 2^d from a polynomial. Below the table,
+    2^k is cleared to exactly 0, which also wipes out the rubbish that 2^d is there.
     """
     trio, scale = x.trio, precision + 3
     # The table has at most 128 rows, and its product with 2^d has to fit the ring.
@@ -105,13 +106,19 @@ def integer_power(x: Number, y: Number) -> Number:
 
 
 def real_power(x: Number, y: Number, precision: int) -> Number:
-    """2^(y log2 |x|), with the sign and the special cases of NumPy."""
+    """2^(y log2 |x|), with the sign and the special cases of NumPy.
+
+    Those are chosen by secret bits after the general case has run, so every element costs the same.
+    """
     parts, trio = Normalised(x), x.trio
     whole = rounding.is_whole(y)
     (parts.is_negative & ~whole).refuse(trio.check("a negative base", "have a whole exponent"))
     (parts.is_zero & y.is_negative()).refuse(trio.check("a divisor", "not be zero"))
-    finer = min(precision + 2 + math.ceil(y.reach.magnitude).bit_length(), FINEST)
-    log = _logarithm(parts, 2, finer).rounded(finer + 1).only_where(~parts.is_zero)
+    wanted = precision + 2 + math.ceil(y.reach.magnitude).bit_length()
+    has_no_log, finer = parts.is_zero, min(wanted, FINEST)
+    if finer < wanted and x.reach.magnitude >= 1:  # A huge y would magnify any error in log(1).
+        has_no_log ^= (parts.x - 1).is_zero() ^ (parts.x + 1).is_zero()
+    log = _logarithm(parts, 2, finer).rounded(finer + 1).only_where(~has_no_log)
     size = exponential(times(log, y, precision + 3), 2, precision + 1).rounded(precision + 2)
     size = size.only_where(~(parts.is_zero & ~y.is_zero()))
     is_flipped = parts.is_negative & rounding.is_odd(y)

@@ -69,7 +69,9 @@ def multiply(x: Number, y: Number, *, exact: bool = False, terms: int | None = N
     fixed, count = x.trio.fixed, 1 if terms is None else terms
     if not exact:
         # Guards cost less than leaving the type's ring, or than a second matrix product.
-        rings = [fixed.ring] if fixed.ring < WIDEST else []
+        # Not so for an element-wise public factor: it may be there to bring a long sum back down.
+        is_scaling = terms is None and (x.shares.is_public or y.shares.is_public)
+        rings = [fixed.ring] if fixed.ring < WIDEST and not is_scaling else []
         if terms or not _two_digits_suffice(x, y, count):
             rings.append(WIDEST)
         for ring in rings:

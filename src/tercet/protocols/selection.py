@@ -1,4 +1,7 @@
-"""Pick elements at secret positions, by products with vectors that hold a single 1."""
+"""Pick elements at secret positions, by products with vectors that hold a single 1.
+
+Those vectors stay shared and every element takes part, so no party sees which one was read.
+"""
 
 from __future__ import annotations
 

@@ -17,7 +17,7 @@ from tercet.ir.types import BOOL, WIDEST
 from tercet.protocols import constants
 from tercet.protocols.bits import Bits
 from tercet.protocols.circuit import Local
-from tercet.protocols.clear import Clear, integer_range, require_within
+from tercet.protocols.clear import Clear, integer_range, require_inputs_visible, require_within
 from tercet.protocols.numbers import Number
 from tercet.protocols.shares import Additive, Boolean, Shares
 from tercet.protocols.trio import Trio
@@ -32,7 +32,7 @@ def share(trio: Trio, x: Clear, scale: int | None = None) -> Number | Bits:
         flags = circuit.derive("encode", [node], (0, 1), node.size)
         return Bits(_brought_in(Boolean, trio, flags.planes([0])), node.shape)
     if (array := x.array) is not None:
-        return constants.encoded(trio, array)
+        return constants.encoded(trio, array, scale)
     if node.dtype.kind == "f":
         scale = fixed.fractional if scale is None else scale
         limits = x.bounds or around_zero(Fraction(2**fixed.integral))
@@ -41,7 +41,10 @@ def share(trio: Trio, x: Clear, scale: int | None = None) -> Number | Bits:
         scale, whole = 0, integer_range(node.dtype)
         limits = Interval(Fraction(whole.low), Fraction(whole.high))
         limits = x.bounds.clipped(limits) if x.bounds else limits
-    require_within(circuit, x, limits, scale if _is_whole_input(node) else None)
+    is_input = node.op == "input"
+    require_within(circuit, x, limits, scale if is_input else None)
+    if node.dtype.kind == "f" and not is_input:
+        require_inputs_visible(circuit, node, scale)
     interval = Interval(math.floor(limits.low * 2**scale), math.ceil(limits.high * 2**scale))
     units = circuit.derive("encode", [node], (scale, signed_bits(interval)), node.size)
 
@@ -50,13 +53,6 @@ def share(trio: Trio, x: Clear, scale: int | None = None) -> Number | Bits:
         require_within(circuit, replace(x, advice=advice), around_zero(bound))
 
     return Number(_brought_in(Additive, trio, units), node.shape, scale, interval, owner_check)
-
-
-def _is_whole_input(node: Node) -> bool:
-    """Perhaps transposed, reshaped or broadcast. A mere slice may well be all but zero."""
-    while node.op in ("view", "reshape") and node.size >= node.args[0].size:
-        node = node.args[0]
-    return node.op == "input"
 
 
 def _brought_in(kind: type[Kind], trio: Trio, x: Local) -> Kind:

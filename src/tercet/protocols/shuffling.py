@@ -72,7 +72,9 @@ def sorted_by(keys: Number, values: Number) -> Number:
 
     A pass takes two bits of the keys, counts where each element has to go, shuffles that together
     with the data, and opens it to P0 and P1. Each of them misses one of the two orders of the
-    shuffle, so it sees a uniform permutation whatever the keys are (Hamada et al., 2014).
+    shuffle, so it sees a uniform permutation whatever the keys are (Hamada et al., 2014). P2 knows
+    both orders, and must never see the opening. Each pass draws new ones, and ties get distinct
+    places, so neither two openings together nor equal keys show anything.
     """
     trio, (rows, length) = keys.trio, keys.shape
     width = (keys.interval.high - keys.interval.low).bit_length()

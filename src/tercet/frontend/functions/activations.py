@@ -11,7 +11,7 @@ import numpy as np
 
 from tercet.frontend.dispatch import dispatched, implements
 from tercet.frontend.functions.maths import real
-from tercet.frontend.functions.reductions import axes_of, count_of
+from tercet.frontend.functions.reductions import axes_of, count_of, moved_axes
 from tercet.frontend.primitives import as_number, reshaped, secret_op
 from tercet.frontend.tensor import Tensor
 from tercet.ir.types import FLOAT64
@@ -72,12 +72,12 @@ def _normalising(op: str) -> Callable[..., Any]:
     def apply(x: Tensor, axis: Any = -1) -> Any:
         axes = axes_of(x, axis)
         ends = range(-len(axes), 0)
-        last = as_number(np.moveaxis(x, axes, ends), FLOAT64)
+        last = as_number(moved_axes(x, axes, ends), FLOAT64)
         if x.size == 0:
             return x.astype(FLOAT64)
         rows = reshaped(last, (-1, count_of(x, axis), 1))
         result = secret_op(op, rows, dtype=FLOAT64, shape=rows.shape)
-        return np.moveaxis(reshaped(result, last.shape), ends, axes).copy()
+        return moved_axes(reshaped(result, last.shape), ends, axes).copy()
 
     return apply
 

@@ -10,6 +10,7 @@ from tercet.frontend.dispatch import implements
 from tercet.frontend.primitives import as_number, as_tensor, result_type, secret_dtype, secret_op
 from tercet.frontend.tensor import Tensor
 from tercet.ir.errors import TraceError
+from tercet.ir.placements import EVERYONE
 from tercet.ir.types import BOOL, FLOAT64
 
 
@@ -57,7 +58,15 @@ def divide(x: Any, y: Any) -> Tensor:
     divisor = as_number(y, FLOAT64)
     if divisor.array is not None and np.all(divisor.array != 0):
         return arithmetic("multiply", x, 1 / divisor.array.astype(FLOAT64), dtype=FLOAT64)
-    return arithmetic("divide", x, divisor, dtype=FLOAT64)
+    operands = as_number(x, FLOAT64), divisor
+    op = "divide_finely" if any(map(_is_public_fraction, operands)) else "divide"
+    return arithmetic(op, *operands, dtype=FLOAT64)
+
+
+def _is_public_fraction(x: Tensor) -> bool:
+    if x.dtype.kind != "f" or x.node.holders != EVERYONE:
+        return False
+    return x.array is None or bool(np.any(np.trunc(x.array) != x.array))
 
 
 @implements(np.astype)

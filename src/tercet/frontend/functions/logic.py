@@ -11,7 +11,7 @@ from tercet.frontend.functions.arithmetic import arithmetic
 from tercet.frontend.primitives import as_number, as_tensor, result_type, secret_op
 from tercet.frontend.tensor import Tensor
 from tercet.ir.placements import unpinned
-from tercet.ir.types import BOOL, FLOAT64
+from tercet.ir.types import BOOL, FLOAT64, WIDEST
 
 
 def truth(x: Any) -> Tensor:
@@ -80,11 +80,21 @@ def where(condition: Any, x: Any, y: Any) -> Tensor:
     return secret_op("where", truth(condition), x, y, dtype=dtype)
 
 
+def _extreme(op: str, sign: int, x: Any, y: Any) -> Tensor:
+    """A public operand may be infinite on the side that never wins, as in np.clip(x, 0, np.inf)."""
+    dtype = result_type(x, y)
+    for limit, other in (x, y), (y, x):
+        array = as_number(limit, dtype).array if dtype.kind == "f" else None
+        if array is not None and (loses := sign * array.astype(FLOAT64) < -(2.0**WIDEST)).any():
+            return where(loses, other, _extreme(op, sign, np.where(loses, 0.0, array), other))
+    return arithmetic(op, x, y)
+
+
 @implements(np.maximum, np.fmax)
 def maximum(x: Any, y: Any) -> Tensor:
-    return logical_or(x, y) if result_type(x, y) == BOOL else arithmetic("maximum", x, y)
+    return logical_or(x, y) if result_type(x, y) == BOOL else _extreme("maximum", 1, x, y)
 
 
 @implements(np.minimum, np.fmin)
 def minimum(x: Any, y: Any) -> Tensor:
-    return logical_and(x, y) if result_type(x, y) == BOOL else arithmetic("minimum", x, y)
+    return logical_and(x, y) if result_type(x, y) == BOOL else _extreme("minimum", -1, x, y)

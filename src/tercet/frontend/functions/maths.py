@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
@@ -12,6 +13,7 @@ from tercet.frontend.dispatch import implements
 from tercet.frontend.functions.arithmetic import arithmetic
 from tercet.frontend.primitives import as_number, as_tensor, result_type, secret_op
 from tercet.frontend.tensor import Tensor
+from tercet.frontend.trace import current
 from tercet.ir.errors import TraceError
 from tercet.ir.types import FLOAT64
 
@@ -87,9 +89,14 @@ implements(np.rint)(real("rint"))
 
 @implements(np.round, np.around)
 def rounded(a: Tensor, decimals: int = 0) -> Any:
+    decimals, placement = operator.index(decimals), current().replicated
+    assert placement, "a secret has a replicated placement"
     if decimals >= 0:
-        step = 10**decimals
-        return a.copy() if a.dtype.kind != "f" else np.rint(a * float(step)) / step
+        step = 10 ** min(decimals, 20)
+        is_idle = a.dtype.kind != "f" or step > 2**placement.dtype.fractional  # Under half a unit.
+        return a.copy() if is_idle else np.rint(a * float(step)) / step
+    if decimals < -18:
+        raise TraceError(f"a secret is rounded to decimals=-18 at the coarsest, not {decimals}")
     step = 10**-decimals  # Exactly, since a quotient's own error could tip a tie.
     exact = a.astype(np.result_type(a.dtype, np.min_scalar_type(2 * step)))
     quotient, rest = np.divmod(exact, step)

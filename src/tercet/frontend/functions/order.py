@@ -9,21 +9,22 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from tercet.frontend.dispatch import implements
+from tercet.frontend.functions.reductions import moved_axes
+from tercet.frontend.keys import is_known_with
 from tercet.frontend.primitives import as_number, as_tensor, reshaped, secret_dtype, secret_op
 from tercet.frontend.tensor import Tensor
 from tercet.frontend.trace import current, is_tracing
 from tercet.ir.errors import TraceError
-from tercet.ir.placements import EVERYONE, common
 from tercet.ir.source import user_line
 from tercet.ir.types import INT64
 
 
 def _by_rows(op: str, a: Tensor, axis: int | None, dtype: Any = None) -> Any:
     a, axis = (reshaped(a, a.size), 0) if axis is None else (a, axis)
-    last = as_number(np.moveaxis(a, axis, -1), a.dtype)
+    last = as_number(moved_axes(a, axis, -1), a.dtype)
     rows = reshaped(last, (math.prod(last.shape[:-1]), last.shape[-1]))
     result = secret_op(op, rows, dtype=dtype or rows.dtype, shape=rows.shape)
-    return np.moveaxis(reshaped(result, last.shape), -1, axis).astype(dtype or a.dtype)
+    return moved_axes(reshaped(result, last.shape), -1, axis).astype(dtype or a.dtype)
 
 
 @implements(np.sort)
@@ -33,26 +34,18 @@ def sort(a: Tensor, axis: int | None = -1, kind: Any = None, *, stable: Any = No
 
 @implements(np.argsort)
 def argsort(a: Tensor, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    return _by_rows("argsort", a, axis, INT64)
+    return _by_rows("argsort", a if a.ndim else reshaped(a, 1), axis, INT64)
 
 
 def shuffle(x: Any, axis: int = 0) -> Any:
     """A secret copy of x, in a random order along one axis that no party knows."""
     if not is_tracing():
         return np.random.default_rng().permutation(np.asarray(x), axis)
-    trace, first = current(), as_tensor(np.moveaxis(as_tensor(x), axis, 0))
+    trace, first = current(), moved_axes(x, axis, 0)
     trace.source = user_line()
     dtype, holders = secret_dtype(first.dtype), trace.secret()
     node = trace.add("shuffle", [first.node], (), dtype, first.shape, holders, fresh_in=trace.scope)
-    return np.moveaxis(Tensor(node), 0, axis).copy()
-
-
-def is_known_with(index: Tensor, x: Tensor) -> bool:
-    """Whether everyone who works on x may see this index."""
-    holders, trace = index.node.holders, current()
-    if x.node.is_secret and trace.replicated:
-        return holders == EVERYONE or holders >= frozenset(trace.replicated.names)
-    return bool(common(holders, x.node.holders))
+    return moved_axes(Tensor(node), 0, axis).copy()
 
 
 def _picked(x: Tensor, index: Tensor) -> Any:
@@ -71,14 +64,14 @@ def _picked(x: Tensor, index: Tensor) -> Any:
 def take(a: Any, indices: Any, axis: int | None = None) -> Any:
     a, index = as_tensor(a), as_tensor(indices)
     a, axis = (reshaped(a, a.size), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
-    if is_known_with(index, a):
+    if is_known_with((index,), a):
         return a[(slice(None),) * axis + (index.astype(INT64, copy=False),)].copy()
-    first = as_tensor(np.moveaxis(a, axis, 0))
+    first = moved_axes(a, axis, 0)
     rows = reshaped(first, (1, first.shape[0], math.prod(first.shape[1:])))
     result = reshaped(
         _picked(rows, reshaped(index, (1, index.size))), index.shape + first.shape[1:]
     )
-    return np.moveaxis(result, range(index.ndim), range(axis, axis + index.ndim)).copy()
+    return moved_axes(result, range(index.ndim), range(axis, axis + index.ndim)).copy()
 
 
 @implements(np.take_along_axis, anywhere=True)
@@ -91,15 +84,15 @@ def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
     )
     if index.ndim != arr.ndim:
         raise TraceError("take_along_axis needs indices of the array's rank")
-    if is_known_with(index, arr):
+    if is_known_with((index,), arr):
         key: list[Any] = list(np.indices(arr.shape, sparse=True))
         key[axis] = index
         return arr[tuple(key)]
-    rows, wanted = (np.moveaxis(z, axis, -1) for z in (arr, index))
+    rows, wanted = (moved_axes(z, axis, -1) for z in (arr, index))
     batch = np.broadcast_shapes(rows.shape[:-1], wanted.shape[:-1])
-    rows, wanted = (np.broadcast_to(z, (*batch, z.shape[-1])) for z in (rows, wanted))
+    rows, wanted = (as_tensor(np.broadcast_to(z, (*batch, z.shape[-1]))) for z in (rows, wanted))
     count = math.prod(batch)
     result = _picked(
         reshaped(rows, (count, rows.shape[-1], 1)), reshaped(wanted, (count, wanted.shape[-1]))
     )
-    return np.moveaxis(reshaped(result, wanted.shape), -1, axis).copy()
+    return moved_axes(reshaped(result, wanted.shape), -1, axis).copy()

@@ -25,6 +25,12 @@ def count_of(x: Tensor, axis: Any) -> int:
     return math.prod(x.shape[k] for k in axes_of(x, axis))
 
 
+def moved_axes(x: Any, source: Any, destination: Any) -> Tensor:
+    """np.moveaxis, whose own annotations admit only arrays."""
+    tensor: Any = as_tensor(x)
+    return as_tensor(np.moveaxis(tensor, source, destination))
+
+
 def reduced(x: Any, axis: Any, keepdims: bool, reduce: Callable[[Tensor], Tensor]) -> Tensor:
     """Bring x to the shape (outer, length, inner), for a primitive that reduces the middle axis."""
     x = as_tensor(x)

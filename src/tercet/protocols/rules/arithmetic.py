@@ -7,7 +7,7 @@ import math
 from fractions import Fraction
 
 from tercet.ir.types import WIDEST
-from tercet.protocols import constants, room, sharing
+from tercet.protocols import constants, room
 from tercet.protocols.clear import Clear
 from tercet.protocols.numbers import Number
 from tercet.protocols.rules.registry import Op, rule
@@ -73,9 +73,7 @@ def _running_factor(op: Op, y: Clear) -> Number:
     if y.bounds and (smallest := max(y.bounds.low, -y.bounds.high)) > 0:
         scale = fractional + min(math.ceil(1 / smallest).bit_length(), 2 * fractional)
     largest = math.ceil(y.bounds.magnitude).bit_length() if y.bounds else op.trio.fixed.integral
-    factor = sharing.share(op.trio, y, max(min(scale, 100 - largest), fractional))
-    assert isinstance(factor, Number)
-    return factor
+    return op.shared(y, max(min(scale, constants.PRECISE_BITS - largest), fractional))
 
 
 @rule("sum", elementwise=False, unrounded=True)

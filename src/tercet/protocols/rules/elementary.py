@@ -7,7 +7,7 @@ from fractions import Fraction
 from tercet.expr.maths import reals
 from tercet.ir.intervals import Interval
 from tercet.ir.types import WIDEST
-from tercet.protocols import division, extremes, piecewise, powers, room
+from tercet.protocols import constants, division, extremes, piecewise, powers, room
 from tercet.protocols.clear import Clear
 from tercet.protocols.normalising import within
 from tercet.protocols.numbers import Number
@@ -39,6 +39,8 @@ def whole_power(op: Op, x: Number) -> Number:
 def power(op: Op, x: Number | Clear, y: Number | Clear) -> Number:
     if op.exact:
         return powers.integer_power(op.number(x), op.number(y))
+    if isinstance(x, Clear) and x.array is not None:  # Even a tiny base has a sizeable logarithm.
+        x = constants.with_all_digits(op.trio, x.array)
     return room.finished(powers.real_power(op.precise(x), op.precise(y), op.precision))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -37,9 +38,17 @@ class Op:
 
     def precise(self, x: Number | Clear) -> Number:
         """Encode a public operand with more bits, where the result would magnify its rounding."""
-        if isinstance(x, Number) or x.array is None:
-            return self.number(x)
-        return constants.encoded(self.trio, x.array, min(2 * self.precision + 8, 64))
+        if isinstance(x, Number):
+            return x
+        largest = x.bounds.magnitude if x.bounds else 2**self.trio.fixed.integral
+        spare = constants.PRECISE_BITS - math.ceil(largest).bit_length()
+        scale = max(min(2 * self.precision + 8, 64, spare), self.precision)
+        return self.shared(x, scale)
+
+    def shared(self, x: Clear, scale: int | None = None) -> Number:
+        number = sharing.share(self.trio, x, scale)
+        assert isinstance(number, Number)
+        return number
 
     def number(self, x: Number | Clear, against: Number | Clear | None = None) -> Number:
         """Encode a public operand. One that is only compared `against` another may be infinite."""
@@ -47,9 +56,7 @@ class Op:
             return x
         if x.array is not None and isinstance(against, Number):
             return constants.encoded(self.trio, constants.clamped(x.array, against))
-        shared = sharing.share(self.trio, x)
-        assert isinstance(shared, Number)
-        return shared
+        return self.shared(x)
 
 
 @dataclass(frozen=True)
