@@ -149,13 +149,38 @@ def test_an_input_that_fails_its_check_never_leaves_its_owner(parties, monkeypat
     assert parties["b"].main._links in senders
 
 
-def test_no_party_returns_a_result_of_a_run_that_another_refuses(parties):
-    @tc.computation(on=mpc, inputs=product.inputs)
-    def job(x, y):
-        return tc.reveal(x, to=c), tc.reveal(x * y, to=b)
+def at_once(x, y):
+    return tc.reveal(x, to=c), tc.reveal(x + y, to=b)
 
-    errors = run(parties, job, OWN | {"b": {"y": Y * 100}})
+
+def a_round_later(x, y):
+    return tc.reveal(x, to=c), tc.reveal(x * y, to=a)
+
+
+def after_a_loop(x, y):
+    return at_once(*tc.fori_loop(0, 3, lambda i, z: (z[0] + 1, z[1] + 1), (x - 3, y)))
+
+
+def in_a_loop(x, y):
+    return tc.scan(lambda total, z: (total, at_once(z[0], tc.narrow(z[1], 100))), 0, (x, y))[1]
+
+
+@pytest.mark.parametrize("function", [at_once, a_round_later, after_a_loop, in_a_loop])
+def test_no_reveal_overtakes_an_owners_refusal(parties, monkeypatch, function):
+    """To show x to c, a needs nothing from b."""
+    sent, exchange = bytearray(), Links.exchange
+
+    def recorded(links, sends, receives):
+        sent.extend(b"".join(sends.get("c", ())))
+        exchange(links, sends, receives)
+
+    monkeypatch.setattr(Links, "exchange", recorded)
+    job = tc.computation(on=mpc, inputs=product.inputs)(function)
+    errors = run(parties, job, OWN | {"b": {"y": np.array([1, 2, 1e9, 3])}})
     assert all(isinstance(error, tc.RangeError) for error in errors.values()), errors
+    assert X[2].tobytes() not in sent
+    assert run(parties, job, OWN)["c"][0].tolist() == X.tolist()
+    assert X[2].tobytes() in sent
 
 
 @pytest.mark.parametrize(("x", "y", "owner"), [(X, Y * 100, "b"), (X * 1e4, Y, None)])

@@ -102,6 +102,7 @@ class Channel:
     ) -> Any:
         """`approve` sees the program before any data moves, and may raise to stop the run."""
         from tercet.runtime.agreement import Agreement, Offer
+        from tercet.runtime.rounds import carry
 
         call, own = self._own_inputs(computation, arguments)
         offers = {
@@ -115,7 +116,7 @@ class Channel:
             peers = [name for name in plan.compiled.parties if name != self._name]
             with plan.machine(self._name) as machine:
                 with contextlib.closing(machine.fiber(arrays, agreement.keys)) as fiber:
-                    rounds = (self._links.exchange(step.sends, step.receives) for step in fiber)
+                    rounds = carry(fiber, self._links, self._name, plan.compiled)
                     drive(rounds, plan.compiled.round_count, progress)
                 # No party keeps a result of a run that another party could not finish.
                 self._links.swap(dict.fromkeys(peers, b""))
