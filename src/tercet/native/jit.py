@@ -6,7 +6,9 @@ import functools
 import hashlib
 import os
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from tercet.native import cache
@@ -14,6 +16,7 @@ from tercet.native.processor import Processor
 
 _lock = threading.Lock()
 _addresses: dict[Hashable, int] = {}
+_transcript: ContextVar[list[str] | None] = ContextVar("transcript", default=None)
 # A child forked in the middle of a compile would inherit the lock, and half-changed LLVM state.
 os.register_at_fork(
     before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
@@ -23,10 +26,23 @@ os.register_at_fork(
 def address_of(render: Callable[..., str], processor: Processor, *structure: Hashable) -> int:
     """The routine that `render(processor, *structure)` writes. It stays loaded for good."""
     key = (render, processor, structure)
+    if (texts := _transcript.get()) is not None:
+        texts.append(render(processor, *structure))
     if (address := _addresses.get(key)) is None:
         with _lock:
             address = _addresses[key] = _load(render(processor, *structure), processor)
     return address
+
+
+@contextmanager
+def transcript() -> Iterator[list[str]]:
+    """Collects the text of each routine that the block asks for."""
+    texts: list[str] = []
+    token = _transcript.set(texts)
+    try:
+        yield texts
+    finally:
+        _transcript.reset(token)
 
 
 def machine_code(text: str, processor: Processor) -> bytes:
