@@ -263,7 +263,7 @@ def escaping(x, y):
     [
         (escaping, "return it from there"),
         (lambda x, y: tc.fori_loop(0, 2, lambda i, w: w[1:], y), "keep its shapes"),
-        (lambda x, y: tc.fori_loop(0, 2, lambda i, w: (w, w), y), "nested as the initial"),
+        (lambda x, y: tc.fori_loop(0, 2, lambda i, w: (w, w), y), "nested alike"),
         (lambda x, y: tc.fori_loop(0, y[0], lambda i, w: w, y), "public integers"),
         (lambda x, y: tc.scan(lambda c, v: (c, v), 0, (x, y)), "one length"),
         (lambda x, y: tc.scan(lambda c, v: c, 0, x), "returns a pair"),

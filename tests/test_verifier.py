@@ -13,6 +13,7 @@ from tercet.kernels.base import READ_SLACK, WRITE_SLACK
 from tercet.kernels.copying import Copy
 from tercet.kernels.elementwise import Elementwise
 from tercet.kernels.indexing import Index
+from tercet.kernels.mapped import Mapped
 from tercet.kernels.reductions import Sum
 from tercet.vm.bytecode import (
     Apply,
@@ -159,6 +160,17 @@ def running(passes, offset):
     return lambda s: s.main.instructions.__setitem__(1, Run(s.body, passes, offset))
 
 
+FLAG = Buffer(7, 1, 1)
+
+
+def quiet(sample, *steps):
+    return Block(sample.body.index, sample.body.counter, 0, instructions=list(steps))
+
+
+def mapping(view, dtype=UINT64):
+    return lambda s: s.first(Apply(Mapped(load(0) + 1, (8,), (view,), (dtype,)), (s.x, s.y)))
+
+
 DAMAGE = {
     "a storage has no place": [lambda s: s.program.places.pop()],
     "a storage is out of bounds": [
@@ -176,6 +188,7 @@ DAMAGE = {
         lambda s: s.first(Exchange({}, {"b": [s.y._replace(length=9)]})),
     ],
     "a view is out of bounds": [
+        mapping(View((8,), (-1,))),
         copying(View((8,), (-1,), 6)),
         moving((-1, 0), 1),
         moving((0, 0), -1),
@@ -183,10 +196,14 @@ DAMAGE = {
     "an index is out of bounds": [
         lambda s: s.first(Apply(Index(False, 8, 0, (8, 8, 8)), (s.table, s.x, s.y)))
     ],
-    "differ in shape": [copying(target=View.of((4,)))],
+    "differ in shape": [mapping(View((4,), (1,))), copying(target=View.of((4,)))],
     "wrong number of operands": [lambda s: s.first(Apply(Copy(ROW, 8, ROW, 8), (s.x,)))],
-    "wrong type": [lambda s: s.first(move(s.x, Buffer(s.y.storage, 16, 4)))],
+    "wrong type": [
+        mapping(ROW, np.dtype(np.int64)),
+        lambda s: s.first(move(s.x, Buffer(s.y.storage, 16, 4))),
+    ],
     "too small": [
+        mapping(View((8,), (2,))),
         copying(View((8,), (2,))),
         copying(target=View((8,), (1,), 1)),
         moving((1, 0), 1),
@@ -239,6 +256,8 @@ DAMAGE = {
     "streams would repeat": [lambda s: setattr(s.main, "span", 2**64)],
     "wrong number of times": [running(0, 8)],
     "nest too deeply": [call_itself],
+    "condition is one byte": [lambda s: s.first(Run(quiet(s), 1, 0, s.x))],
+    "would know of a round": [lambda s: s.first(Run(quiet(s, Exchange({}, {})), 1, 0, FLAG))],
 }
 
 

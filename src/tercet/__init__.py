@@ -5,6 +5,7 @@ from tercet.api.explanation import Explanation
 from tercet.api.inputs import Input
 from tercet.api.party import Party
 from tercet.api.report import Report
+from tercet.frontend.branches import cond, while_loop
 from tercet.frontend.functions.activations import (
     erf,
     gelu,
@@ -36,6 +37,7 @@ __all__ = [
     "TercetError",
     "TraceError",
     "computation",
+    "cond",
     "constant",
     "erf",
     "fixed",
@@ -56,4 +58,5 @@ __all__ = [
     "shuffle",
     "sigmoid",
     "softmax",
+    "while_loop",
 ]

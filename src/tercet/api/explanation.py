@@ -3,12 +3,23 @@
 from __future__ import annotations
 
 from collections import Counter
+from enum import StrEnum, auto
 from typing import NamedTuple
 
 from tercet.api.plan import Plan
 from tercet.compiler.pipeline import message_bytes
+from tercet.ir import printing
 from tercet.ir.disclosures import Disclosure
+from tercet.ir.errors import InputError
 from tercet.ir.source import Source
+from tercet.vm import listing
+
+
+class Stage(StrEnum):
+    LOGICAL = auto()
+    LOWERED = auto()
+    BYTECODE = auto()
+    LLVM = auto()
 
 
 class LineCost(NamedTuple):
@@ -43,6 +54,20 @@ class Explanation:
     def digest(self) -> str:
         """Of the compiled program. Parties run together only if theirs are equal."""
         return self._plan.compiled.digest
+
+    def stage(self, name: str) -> str:
+        """The program at one stage of compiling: logical, lowered, bytecode or llvm."""
+        if name not in Stage.__members__.values():
+            raise InputError(f"the stages are {', '.join(Stage)}, not {name!r}")
+        compiled = self._plan.compiled
+        if name in (Stage.LOGICAL, Stage.LOWERED):
+            return printing.text(
+                self._plan.trace.program if name == Stage.LOGICAL else compiled.graph
+            )
+        programs = map(compiled.program, self.parties)
+        if name == Stage.LLVM:
+            return listing.llvm_text(programs)
+        return "\n\n".join(map(listing.bytecode_text, programs))
 
     def _inherent(self) -> list[Disclosure]:
         """What any run shows, before its own reveals."""

@@ -41,10 +41,13 @@ class Shadow:
         carried, rows = len(body.parameters) - 1, []
         carries = [self._values[x] for x in node.args[:carried]]
         for index in range(count):
+            if body.is_conditional and not carries[0]:
+                break
             self._values.update(zip(body.parameters, [np.asarray(index), *carries], strict=True))
             yield from self.steps(body)
             carries = [self._values[x] for x in body.results[:carried]]
             rows.append([self._values[x] for x in body.results[carried:]])
+        rows = rows or [[np.zeros(x.shape, x.dtype) for x in body.results[carried:]]]
         self._loops[node] = carries + [_stacked(column) for column in zip(*rows, strict=True)]
 
     def _value(self, node: Node) -> Array | None:

@@ -1,19 +1,28 @@
 """`tercet explain`."""
 
 from inspect import BoundArguments
+from typing import Annotated
 
 import typer
 
+from tercet.api.explanation import Stage
 from tercet.cli.arguments import Assignments, parse_arguments
 from tercet.cli.job import JobReference, load_job
 from tercet.cli.mistakes import reported
 
 
-def explain(job: JobReference, assignments: Assignments = None) -> None:
+def explain(
+    job: JobReference,
+    assignments: Assignments = None,
+    stage: Annotated[
+        Stage | None, typer.Option(help="Print the program at this stage of compiling instead.")
+    ] = None,
+) -> None:
     """Show who learns what, and rounds and bytes per line."""
     with reported(job):
         computation = load_job(job)
         arguments = parse_arguments(assignments or [], computation.signature, computation.inputs)
         bound = BoundArguments(computation.signature, arguments.values)
         explanation = computation.explain(*bound.args, **bound.kwargs)
-    typer.echo(str(explanation))
+        text = explanation.stage(stage) if stage else str(explanation)
+    typer.echo(text)

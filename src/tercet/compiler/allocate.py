@@ -40,7 +40,9 @@ def _buffers(step: Instruction) -> list[Buffer]:
         return list(step.operands)
     if isinstance(step, Exchange):
         return list(itertools.chain(*step.sends.values(), *step.receives.values()))
-    return [step.flags] if isinstance(step, Require) else []
+    if isinstance(step, Require):
+        return [step.flags]
+    return [step.condition] if step.condition else []
 
 
 def _stacks(block: Block) -> list[int]:

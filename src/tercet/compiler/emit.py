@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from tercet.compiler import select
 from tercet.compiler.fuse import Fused, fuse, is_leaf
 from tercet.compiler.nonces import Nonces
-from tercet.compiler.schedule import Schedule, bindings, operands, own_results
+from tercet.compiler.schedule import Schedule, bindings, holds, operands, own_results
 from tercet.compiler.simplify import itemsize
 from tercet.compiler.trees import Item, Offset, compile_loop
 from tercet.expr import loop, packing
@@ -46,6 +48,14 @@ def emit(
             with_results.buffer(node), node.dtype, node.shape
         )
     return emitter.program
+
+
+@dataclass(frozen=True)
+class _Seal:
+    guards: list[int]
+
+    def __call__(self, digests: Array) -> Any:
+        return np.bitwise_xor.reduce(digests[self.guards])
 
 
 class _Emitter:
@@ -151,6 +161,9 @@ class _Writer:
         self.add(exchange)
 
     def run(self, node: Node) -> None:
+        flag = node.body.condition
+        if flag and not holds(self.party, flag):
+            return
         for outer in self.shared.schedules[node.body].outer[self.party]:
             if outer.op != "constant":
                 self.buffer(outer)
@@ -159,7 +172,8 @@ class _Writer:
                 self.buffer(arg), self.buffers.get(parameter) or self.shared.define(parameter)
             )
         block = self.shared.block(node.body, node)
-        self.add(Run(block, node.params[1], self.shared.nonces.offsets[node]))
+        condition = self.buffers[flag] if flag else None
+        self.add(Run(block, node.params[1], self.shared.nonces.offsets[node], condition))
 
     def end_of_pass(self, run: Node) -> None:
         """Stack what is stacked, and hand the carries on, all at once."""
@@ -217,9 +231,7 @@ class _Writer:
                     list(node.params[0]),
                     ((UINT64, (shared.digests.length // 2, 2)), (UINT64, (2,))),
                 )
-                kernel = ClearCall(
-                    lambda digests: np.bitwise_xor.reduce(digests[rows]), types, node.source
-                )
+                kernel = ClearCall(_Seal(rows), types, node.source)
                 self.add(Apply(kernel, (shared.digests, shared.define(node))))
             case _ if node.size == 0:
                 shared.define(node)

@@ -243,7 +243,7 @@ class Lowering:
             return results + [room.finished(x) if isinstance(x, Number) else x for x in stacked]
 
         holders: list[Holders] = [carry.holders for carry in carries]
-        return control.repeat(self.verdicts, count, initial, holders, step)
+        return control.repeat(self.verdicts, count, initial, holders, step, body.is_conditional)
 
     def carry_bound(self, carry: Node, first: Node, last: Node) -> tuple[Value, int]:
         """The first value of a carry with an interval for all passes, and the bits of its guard."""

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from tercet.compiler.allocate import allocate
 from tercet.compiler.audit import audit
 from tercet.compiler.emit import emit
+from tercet.compiler.fuse_clear import fuse_clear
 from tercet.compiler.lower import lower
 from tercet.compiler.nonces import Nonces
 from tercet.compiler.schedule import schedule
@@ -48,6 +49,7 @@ class Compiled:
         self.circuit, self.graph, self.parties = circuit, circuit.program, circuit.parties
         simplify(self.graph)
         audit(self.graph, circuit.disclosures)
+        fuse_clear(self.graph)
         self.schedules = schedule(self.graph, self.parties)
         self._nonces = Nonces(self.graph)
         self._programs: dict[str, Program] = {}

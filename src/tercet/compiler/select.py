@@ -6,17 +6,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tercet.ir.calls import Hole, NumpyCall
 from tercet.ir.graph import Node
 from tercet.ir.views import View
 from tercet.kernels.base import Kernel
 from tercet.kernels.clear import ClearCall
 from tercet.kernels.copying import Copy
 from tercet.kernels.indexing import Index, Permutation
+from tercet.kernels.mapped import Mapped
 from tercet.kernels.planes import Planes
 from tercet.kernels.reductions import RunningSum, Sum
 from tercet.kernels.ring_matmul import Matmul
 from tercet.kernels.subset_sums import SubsetSums
 from tercet.vm.bytecode import Apply, Buffer
+
+_DIFFER = NumpyCall("differ", lambda a, b: np.any(a != b), ((Hole(0), Hole(1)), {}))
 
 
 def flat(count: int) -> View:
@@ -51,8 +55,11 @@ def _kernel(node: Node, sources: Sequence[Buffer], target: Buffer) -> Kernel:
     match node.op:
         case "numpy":
             return ClearCall(node.params[0], types, node.source)
+        case "map":
+            tree, views = node.params
+            return Mapped(tree, node.shape, views, tuple(x.dtype for x in node.args))
         case "differ":
-            return ClearCall(lambda a, b: np.any(a != b), types, node.source)
+            return ClearCall(_DIFFER, types, node.source)
         case "index" | "take":
             scatters = node.params == (True,)
             return Index(scatters, node.size, sources[0].length, (sizes[0], sizes[1], sizes[2]))

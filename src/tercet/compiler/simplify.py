@@ -90,7 +90,8 @@ def _needs(node: Node) -> Iterable[tuple[Node, int]]:
             return [(body.parameters[position + 1] if is_carry else body.results[position], width)]
         case "loop":
             carries = zip(node.body.parameters[1:], args, node.body.results, strict=False)
-            return [(x, carry.width) for carry, *ends in carries for x in ends]
+            needs = [(x, carry.width) for carry, *ends in carries for x in ends]
+            return [*needs, (flag, WIDEST)] if (flag := node.body.condition) else needs
         case "call":
             return [
                 (x, formal.width) for formal, x in zip(node.body.parameters, args, strict=False)

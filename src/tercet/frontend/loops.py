@@ -39,7 +39,7 @@ def fori_loop(
             index = index + lower if lower else index
         return body_fun(index, carry), ()
 
-    return _repeat(upper - lower, step, init_val)[0]
+    return repeat(upper - lower, step, init_val)[0]
 
 
 def scan(
@@ -52,7 +52,7 @@ def scan(
 ) -> tuple[Any, Any]:
     """`for x in xs: carry, y = f(carry, x)`. Returns the last carry, and the ys stacked."""
     xs = _each(as_tensor if is_tracing() else np.asarray, xs)
-    lengths = {x.shape[0] if x.ndim else None for x in _present(xs)}
+    lengths = {x.shape[0] if x.ndim else None for x in present(xs)}
     lengths |= set() if length is None else {_whole(length)}
     if len(lengths) != 1 or (count := lengths.pop()) is None or count < 0:
         raise TraceError("scan needs xs whose first axes have one length, or a length")
@@ -71,7 +71,7 @@ def scan(
             raise TraceError("the function of a scan returns a pair: (carry, y)")
         return result[0], result[1]
 
-    carry, ys = _repeat(max(count, 1), step, init)
+    carry, ys = repeat(max(count, 1), step, init)
     if count == 0:
         return init, _each(lambda y: np.zeros((0, *y.shape[1:]), y.dtype), ys)
     return carry, _each(lambda y: y[::-1].copy(), ys) if reverse else ys
@@ -87,40 +87,41 @@ def _each(function: Callable[[Any], Any], nest: Any) -> Any:
     return nests.transform(lambda leaf: None if leaf is None else function(leaf), nest)
 
 
-def _present(nest: Any) -> list[Any]:
+def present(nest: Any) -> list[Any]:
     return [leaf for leaf in nests.leaves(nest) if leaf is not None]
 
 
-def _refilled(nest: Any, values: Any) -> Any:
+def refilled(nest: Any, values: Any) -> Any:
     remaining = iter(values)
     return _each(lambda _: next(remaining), nest)
 
 
-def _repeat(count: int, step: Step, initial: Any) -> tuple[Any, Any]:
+def repeat(count: int, step: Step, initial: Any, *, alone: Holders = EVERYONE) -> tuple[Any, Any]:
+    """A loop that one host runs `alone` ends early, once the first leaf of its carry is false."""
     if not is_tracing():
         rows = []
         for number in range(count):
             initial, row = step(number, initial)
-            rows.append(_present(row))
-        return initial, _refilled(row, map(np.stack, zip(*rows, strict=True)))
+            rows.append(present(row))
+        return initial, refilled(row, map(np.stack, zip(*rows, strict=True)))
     trace, source = current(), user_line()
-    first = [as_tensor(leaf) for leaf in _present(initial)]
-    types = [(x.dtype, x.node.holders) for x in first]
+    first = [as_tensor(leaf) for leaf in present(initial)]
+    types = [(x.dtype, common(x.node.holders, alone)) for x in first]
     while True:  # A carry that starts public may come back secret; then trace again with that.
-        with trace.inside(body := Graph(trace.scope)):
+        with trace.inside(body := Graph(trace.scope, is_conditional=alone != EVERYONE)):
             trace.source = source
             index = Tensor(trace.parameter(INT64, (), EVERYONE))
             carries = [
                 Tensor(trace.parameter(d, x.shape, at))
                 for x, (d, at) in zip(first, types, strict=True)
             ]
-            carry, row = step(index, _refilled(initial, carries))
-            last = _matching(carry, initial, first)
+            carry, row = step(index, refilled(initial, carries))
+            last = matching(carry, initial, first, "a loop's carry before and after a pass")
             joined = [
                 _joined(dtype, holders, x) for (dtype, holders), x in zip(types, last, strict=True)
             ]
             if is_stable := joined == types:
-                results = [*map(_converted, last, types), *map(as_tensor, _present(row))]
+                results = [*map(_converted, last, types), *map(as_tensor, present(row))]
                 body.results = [x.node for x in results]
                 for node in body.results:
                     trace.require_visible(node)
@@ -130,25 +131,25 @@ def _repeat(count: int, step: Step, initial: Any) -> tuple[Any, Any]:
     starts = [_converted(x, kind).node for x, kind in zip(first, types, strict=True)]
     trace.source = source
     values = [Tensor(node) for node in trace.results(trace.loop(body, count, starts))]
-    return _refilled(initial, values), _refilled(row, values[len(first) :])
+    return refilled(initial, values), refilled(row, values[len(first) :])
 
 
-def _matching(carry: Any, initial: Any, first: list[Tensor]) -> list[Tensor]:
-    """The leaves of a carry, in the order of the initial one's."""
-    last = [as_tensor(leaf) for leaf in _present(_ordered(carry, initial))]
+def matching(nest: Any, like: Any, first: list[Tensor], what: str) -> list[Tensor]:
+    """The leaves of a nest, in the order of those of another, which are `first`."""
+    last = [as_tensor(leaf) for leaf in present(_ordered(nest, like, what))]
     before, after = ([x.shape for x in tensors] for tensors in (first, last))
     if before != after:
-        raise TraceError(f"a loop's carry must keep its shapes, but {before} became {after}")
+        raise TraceError(f"{what} must have the same shapes, not {before} and {after}")
     return last
 
 
-def _ordered(nest: Any, like: Any) -> Any:
+def _ordered(nest: Any, like: Any, what: str) -> Any:
     if isinstance(like, dict) and isinstance(nest, dict) and like.keys() == nest.keys():
-        return [_ordered(nest[key], value) for key, value in like.items()]
+        return [_ordered(nest[key], value, what) for key, value in like.items()]
     if isinstance(like, tuple | list) and isinstance(nest, tuple | list) and len(like) == len(nest):
-        return [_ordered(*pair) for pair in zip(nest, like, strict=True)]
+        return [_ordered(a, b, what) for a, b in zip(nest, like, strict=True)]
     if isinstance(like, dict | tuple | list) or isinstance(nest, dict | tuple | list):
-        raise TraceError("a loop's body must return a carry that is nested as the initial one is")
+        raise TraceError(f"{what} must be nested alike")
     return nest
 
 

@@ -144,8 +144,8 @@ class Tensor:
 
     def __bool__(self) -> bool:
         rewrite = (
-            "compute both sides and choose with np.where(condition, a, b); for `and`, `or`, "
-            "`not`, `max` and `min`, write &, |, ~, np.maximum and np.minimum"
+            "choose with np.where(condition, a, b) or tc.cond, or repeat with tc.while_loop; for "
+            "`and`, `or`, `not`, `max` and `min`, write &, |, ~, np.maximum and np.minimum"
         )
         return bool(self._needs_value("decide a branch", rewrite))
 

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 from tercet.ir.errors import TraceError
 from tercet.ir.graph import Builder, Node
@@ -29,6 +30,7 @@ class Trace(Builder):
         self.on = on
         self.replicated = on if isinstance(on, Replicated) else None
         self.parties = dict.fromkeys(on.names)
+        self._branches: list[list[Node]] = []
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -39,6 +41,21 @@ class Trace(Builder):
         finally:
             self.program.is_open = False
             _current.reset(token)
+
+    @contextmanager
+    def branch(self) -> Iterator[list[Node]]:
+        """Collects the values that the block makes, or makes again."""
+        self._branches.append(made := list[Node]())
+        try:
+            yield made
+        finally:
+            self._branches.pop()
+
+    def add(self, *args: Any, **keywords: Any) -> Node:
+        node = super().add(*args, **keywords)
+        for made in self._branches:
+            made.append(node)
+        return node
 
     def join(self, placement: Placement) -> Holders:
         self.parties.update(dict.fromkeys(placement.names))

@@ -15,6 +15,9 @@ class Hole:
 
     position: int
 
+    def __repr__(self) -> str:
+        return f"_{self.position + 1}"
+
 
 @dataclass(frozen=True)
 class NumpyCall:
@@ -25,6 +28,9 @@ class NumpyCall:
     template: tuple[Sequence[Any], dict[str, Any]] = field(compare=False, repr=False)
     settings: str = ""  # The template, as text.
     pick: int = 0  # Of several results.
+
+    def __repr__(self) -> str:
+        return f"{self.name}{self.settings}" + (f"[{self.pick}]" if self.pick else "")
 
     def arguments(self, operands: Sequence[Any]) -> tuple[Sequence[Any], dict[str, Any]]:
         filled: tuple[Sequence[Any], dict[str, Any]] = nests.transform(

@@ -58,6 +58,8 @@ class Graph:
     A `loop` node has the params (body, count) and the args (initial carries..., values read from
     outside...). Its body has the parameters (index, carries...) and the results (carries...,
     values to stack...). A `result` node picks one result of a loop or call.
+
+    A conditional body runs only while its first carry is true, so nothing is hoisted out of it.
     """
 
     parent: Graph | None = None
@@ -65,10 +67,16 @@ class Graph:
     parameters: list[Node] = field(default_factory=list)
     results: list[Node] = field(default_factory=list)
     is_open: bool = True
+    is_conditional: bool = False
 
     def __post_init__(self) -> None:
         self.depth: int = self.parent.depth + 1 if self.parent else 0
         self.root: Graph = self.parent.root if self.parent else self
+        self.floor: Graph = self.parent.floor if self.parent and not self.is_conditional else self
+
+    @property
+    def condition(self) -> Node | None:
+        return self.parameters[1] if self.is_conditional else None
 
     def captured(self) -> list[Node]:
         """The outer values that this body reads."""
@@ -106,7 +114,7 @@ class Builder:
     ) -> Node:
         """Make a node. One that is `fresh_in` a scope is never merged and never hoisted."""
         args = tuple(args)
-        scope = self.scope.root
+        scope = self.scope.floor
         for arg in args:
             if arg.scope is not scope:
                 self.require_visible(arg)

@@ -10,7 +10,8 @@ def text(program: Graph) -> str:
     graphs = {graph: f"@{number}" for number, graph in enumerate(program.graphs())}
     lines = []
     for graph, name in graphs.items():
-        lines.append(f"{name}{graph.parameters}:")
+        condition = f" while {graph.condition}" if graph.condition else ""
+        lines.append(f"{name}{graph.parameters}{condition}:")
         lines += [f"  {_line(node, graphs)}" for node in graph.nodes]
         lines.append(f"  return {graph.results}")
     return "\n".join(lines)

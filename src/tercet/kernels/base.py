@@ -27,6 +27,11 @@ PythonKernel = Callable[[Sequence[Array]], None]
 
 class Kernel(ABC):
     @property
+    def overreach(self) -> int:
+        """How many bytes it may read past an operand that holds clear values."""
+        return READ_SLACK
+
+    @property
     @abstractmethod
     def extents(self) -> Sequence[Extent]:
         """One for each operand."""

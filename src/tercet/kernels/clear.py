@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,10 @@ class ClearCall(Kernel):
     """Call a function on arrays of the given types. The last operand takes its result."""
 
     function: Callable[..., Any]
-    types: tuple[tuple[np.dtype[Any], Shape], ...]
+    types: tuple[tuple[np.dtype[Any], Shape], ...] = field(repr=False)
     source: Source
+
+    overreach = 0
 
     @property
     def extents(self) -> Sequence[Extent]:

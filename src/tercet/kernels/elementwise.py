@@ -31,6 +31,10 @@ class Elementwise(Kernel):
         return _extents(self.code, self.count)
 
     @property
+    def overreach(self) -> int:
+        return 16 * (-self.count % LANES)
+
+    @property
     def counters(self) -> list[tuple[int, int, int]]:
         """The counter's slot and the blocks after it, for each stream and then each digest."""
         return [

@@ -115,13 +115,15 @@ class Batch:
         self._pool = pool = shared_pool()
         table: list[int] = []
         words: list[int] = []
+        self.starts: list[int] = []  # Of each call's addresses within `memory`.
         for native, addresses in calls:
             chunk = pool.chunk(native)
-            table += [native.address, 8 * (4 * len(calls) + len(words)), native.units, chunk]
+            self.starts.append(4 * len(calls) + len(words))
+            table += [native.address, 8 * self.starts[-1], native.units, chunk]
             words += [*addresses, *(scalar % 2**64 for scalar in native.scalars)]
-        self._memory = np.array(table + words, np.uint64)
-        address = self._memory.ctypes.data
-        self._memory[1 : len(table) : 4] += address
+        self.memory = np.array(table + words, np.uint64)
+        address = self.memory.ctypes.data
+        self.memory[1 : len(table) : 4] += address
         self._table, self._is_shared = (address, len(calls)), any(table[3::4])
         self.run: Callable[[], object] = functools.partial(pool.dispatch, *self._table, None)
         if self._is_shared or any(native.uses_scratch for native, _ in calls):

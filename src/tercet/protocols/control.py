@@ -55,12 +55,13 @@ def repeat(
     initial: Sequence[Value],
     holders: Sequence[Holders],
     step: Callable[[Clear, list[Value]], list[Value]],
+    is_conditional: bool = False,
 ) -> list[Value]:
     """Run `step` on carries, which must keep their scales and stay within their intervals.
 
     What it returns beyond the carries is stacked. `holders` says who holds each clear carry.
     """
-    circuit, body = verdicts.circuit, Graph(verdicts.circuit.scope)
+    circuit, body = verdicts.circuit, Graph(verdicts.circuit.scope, is_conditional=is_conditional)
     first = [node for x in initial for node in _carried(x)]
     with verdicts.inside(body) as unsettled:
         index = Clear(

@@ -51,12 +51,14 @@ class Require(NamedTuple):
 class Run(NamedTuple):
     """Run a block some times, counting in its index. A call is one pass.
 
-    Pass i draws from the streams at the caller's counter + offset + i * block.span.
+    Pass i draws from the streams at the caller's counter + offset + i * block.span. With a
+    `condition`, a byte that the block may change, the passes end as soon as that is zero.
     """
 
     block: Block
     passes: int
     offset: int
+    condition: Buffer | None = None
 
 
 Instruction = Apply | Exchange | Require | Run

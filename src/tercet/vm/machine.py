@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from tercet.native.processor import Processor, this_processor
 from tercet.native.threads import Batch, Native, aligned
 from tercet.vm import bytecode
 from tercet.vm.bytecode import Apply, Block, Buffer, Exchange, KeyName, Program, Require, Tensor
+from tercet.vm.loans import Loan, lendable
 from tercet.vm.verifier import verify
 
 
@@ -42,6 +43,12 @@ class _Passes:
     counter: memoryview
     count: int
     offset: int
+    condition: memoryview | None
+
+
+class _Call(NamedTuple):
+    native: Native
+    operands: Sequence[Buffer]
 
 
 _Step = Callable[[], Any] | Round | _Passes
@@ -64,32 +71,57 @@ class Machine:
         self._blocks: dict[Block, list[_Step]] = {}
         self._keys = {name: self.bytes_of(buffer) for name, buffer in program.keys.items()}
         self._zeroed = [self.bytes_of(buffer) for buffer in program.zeroed]
-        self._inputs = {name: self._array(tensor) for name, tensor in program.inputs.items()}
         self._outputs = {key: self._array(tensor) for key, tensor in program.outputs.items()}
+        self._loans = {
+            x.storage: Loan(self.bytes_of(x), self._address(x)) for x in lendable(program)
+        }
+        self._made: dict[int, Array] = {}  # By storage, the results that were written in place.
         self._main = self._passes(program.main, 1, 0)
+        self._inputs = {
+            name: (self._array(tensor), self._loans.get(tensor.buffer.storage))
+            for name, tensor in program.inputs.items()
+        }
+        stored = {tensor.buffer.storage for tensor in program.outputs.values()}
+        self._results = {storage: self._loans[storage] for storage in stored & self._loans.keys()}
         if program.keys and self._processor.aes != "openssl":
             expand = Native(jit.address_of(aes.render_key_schedule, self._processor), (), 1, 0)
-            calls = [(expand, [self._address(buffer)]) for buffer in program.keys.values()]
+            calls = [_Call(expand, [buffer]) for buffer in program.keys.values()]
             self._main.steps.insert(0, self._batch(calls))
 
     def fiber(
         self, inputs: Mapping[str, Array], keys: Mapping[KeyName, bytes]
     ) -> Generator[Round, None, None]:
         """One run, which pauses at each round."""
-        for name, array in self._inputs.items():
-            np.copyto(array, inputs[name])
-        for data in self._zeroed:
-            data[:] = 0
         try:
+            for name, (array, loan) in self._inputs.items():
+                value = inputs[name]
+                if not (loan and value.dtype == array.dtype and loan.read_from(value)):
+                    np.copyto(array, value)
+            self._made = {storage: loan.write_to_new() for storage, loan in self._results.items()}
+            for data in self._zeroed:
+                data[:] = 0
             for key, data in self._keys.items():
                 data.data[: aes.KEY_BYTES] = keys[key]
             yield from self._run(self._main, 0)
         finally:
             for data in self._keys.values():
                 data[:] = 0
+            for loan in self._loans.values():
+                loan.end()
 
     def outputs(self, positions: Iterable[int]) -> dict[int, Array]:
-        return {position: self._outputs[position].copy() for position in positions}
+        """Those of the last run, once."""
+        made, self._made, results = self._made, {}, {}
+        unclaimed = set(made)
+        for position in positions:
+            buffer, dtype, shape = self.program.outputs[position]
+            if (data := made.get(buffer.storage)) is None:
+                results[position] = self._outputs[position].copy()
+                continue
+            array = data[buffer.first * buffer.itemsize :][: buffer.size].view(dtype).reshape(shape)
+            results[position] = array if buffer.storage in unclaimed else array.copy()
+            unclaimed.discard(buffer.storage)
+        return results
 
     def digests(self) -> Array:
         """Two words for each guard."""
@@ -102,6 +134,8 @@ class Machine:
 
     def _run(self, passes: _Passes, counter: int) -> Iterator[Round]:
         for index in range(passes.count):
+            if passes.condition is not None and not passes.condition[0]:
+                return
             passes.index[0] = index
             passes.counter[0] = first = counter + passes.offset + index * passes.block.span
             for step in passes.steps:
@@ -112,27 +146,36 @@ class Machine:
                 else:
                     step()
 
-    def _passes(self, block: Block, count: int, offset: int) -> _Passes:
+    def _passes(
+        self, block: Block, count: int, offset: int, condition: Buffer | None = None
+    ) -> _Passes:
         if block not in self._blocks:
             steps: list[_Step] = []
             bound = (self._bind(instruction) for instruction in block.instructions)
-            for is_native, group in itertools.groupby(bound, lambda step: isinstance(step, tuple)):
+            for is_native, group in itertools.groupby(bound, lambda step: isinstance(step, _Call)):
                 members = list(group)
                 steps += [self._batch(members)] if is_native else members
             self._blocks[block] = steps
         index, counter = (self.bytes_of(x).data.cast("Q") for x in (block.index, block.counter))
-        return _Passes(block, self._blocks[block], index, counter, count, offset)
+        flag = self.bytes_of(condition).data if condition else None
+        return _Passes(block, self._blocks[block], index, counter, count, offset, flag)
 
     def _bind(self, step: bytecode.Instruction) -> Any:
         """A step, or a native call that can join a batch."""
         if isinstance(step, Apply):
             form = step.kernel.tuned(self._processor) if self._tuned else step.kernel.reference
+            for _, _, loan in self._lent(step.operands):
+                loan.overreach = max(loan.overreach, step.kernel.overreach)
             if isinstance(form, Native):
-                return form, [self._address(buffer) for buffer in step.operands]
+                return _Call(form, step.operands)
             pairs = zip(step.operands, step.kernel.extents, strict=True)
             operands = [self.bytes_of(x._replace(length=extent.length)) for x, extent in pairs]
+            for position, buffer, loan in self._lent(step.operands):
+                loan.follow_array(operands, position, buffer)
             return functools.partial(form, operands)
         if isinstance(step, Exchange):
+            for buffer in itertools.chain(*step.sends.values(), *step.receives.values()):
+                self._loans.pop(buffer.storage, None)  # Frames are bound to their addresses.
             sends, receives = (
                 {peer: [self.bytes_of(x) for x in frame] for peer, frame in frames.items()}
                 for frames in step
@@ -142,9 +185,17 @@ class Machine:
             return functools.partial(_require, self.bytes_of(step.flags).data.cast("Q"), step.check)
         return self._passes(*step)
 
-    def _batch(self, calls: list[tuple[Native, list[int]]]) -> Callable[[], Any]:
-        self._batches.append(Batch(calls))  # It owns the table that its `run` points into.
-        return self._batches[-1].run
+    def _batch(self, calls: list[_Call]) -> Callable[[], Any]:
+        batch = Batch([(native, list(map(self._address, operands))) for native, operands in calls])
+        self._batches.append(batch)  # It owns the table that its `run` points into.
+        for start, call in zip(batch.starts, calls, strict=True):
+            for position, buffer, loan in self._lent(call.operands):
+                loan.follow_address(batch.memory, start + position, buffer)
+        return batch.run
+
+    def _lent(self, operands: Sequence[Buffer]) -> list[tuple[int, Buffer, Loan]]:
+        loans = self._loans
+        return [(k, x, loans[x.storage]) for k, x in enumerate(operands) if x.storage in loans]
 
     def _address(self, buffer: Buffer) -> int:
         return self._start + self.program.places[buffer.storage] + buffer.first * buffer.itemsize

@@ -7,11 +7,13 @@ import itertools
 import math
 
 from tercet.expr.aes import SCHEDULE_BYTES
+from tercet.expr.tree import in_order
 from tercet.ir.errors import BytecodeError
 from tercet.kernels.base import READ_SLACK, WRITE_SLACK
 from tercet.kernels.copying import Copy
 from tercet.kernels.elementwise import Elementwise
 from tercet.kernels.indexing import Index
+from tercet.kernels.mapped import Mapped
 from tercet.vm.bytecode import Apply, Block, Buffer, Exchange, Program, Require, Run
 
 _DEEPEST = 64
@@ -40,6 +42,14 @@ def _require(condition: bool, fault: str) -> None:
 def _are_disjoint(buffers: list[Buffer]) -> bool:
     spans = sorted((x.storage, x.first * x.itemsize, x.size) for x in buffers)
     return all(a[0] != b[0] or a[1] + a[2] <= b[1] for a, b in itertools.pairwise(spans))
+
+
+def _is_silent(block: Block, depth: int = 0) -> bool:
+    return depth < _DEEPEST and not any(
+        isinstance(step, Exchange)
+        or (isinstance(step, Run) and not _is_silent(step.block, depth + 1))
+        for step in block.instructions
+    )
 
 
 class _Verifier:
@@ -89,6 +99,8 @@ class _Verifier:
                 self.read(step.flags)
             else:
                 for k in range(min(step.passes, 2)):  # A second pass shows what the first spoils.
+                    if step.condition:
+                        self.read(step.condition)
                     self.block(step.block, depth + 1, is_repeat=k > 0)
                     self.read(block.counter)
 
@@ -128,6 +140,9 @@ class _Verifier:
                         (unique.append if is_digest else drawn.add)((start, end))
             elif isinstance(step, Run):
                 _require(step.passes > 0, "a block is run a wrong number of times")
+                if step.condition:
+                    _require(step.condition.size == 1, "a condition is one byte")
+                    _require(_is_silent(step.block), "only this party would know of a round")
                 unique.append((step.offset, step.offset + step.passes * step.block.span))
             elif isinstance(step, Require):
                 _require(step.flags.size == 8, "flags are one word")
@@ -144,6 +159,13 @@ class _Verifier:
             firsts = kernel.source.reach[0], kernel.target.reach[0]
             _require(min(*firsts, *kernel.steps or (), kernel.last) >= 0, "a view is out of bounds")
             _require(kernel.source.shape == kernel.target.shape, "two views differ in shape")
+        elif isinstance(kernel, Mapped):
+            _require(all(x.reach[0] >= 0 for x in kernel.views), "a view is out of bounds")
+            _require(
+                all(x.shape == kernel.shape for x in kernel.views), "two views differ in shape"
+            )
+            loads = {(x.value[0], x.dtype) for x in in_order([kernel.tree]) if x.op == "load"}
+            _require(loads <= set(enumerate(kernel.dtypes)), "an operand has the wrong type")
         elif isinstance(kernel, Index):
             _require(kernel.length > 0 or kernel.count == 0, "an index is out of bounds")
         elif isinstance(kernel, Elementwise):
