@@ -1,4 +1,4 @@
-"""Write a file that only its owner may read: whole, or not at all."""
+"""Files that only their owner may read."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from tercet.ir.errors import InputError
 
 
 def write_private(path: Path, write: Callable[[BinaryIO], None]) -> None:
+    """Whole, or not at all."""
     try:
         # Beside the target, since a rename is atomic only within one file system.
         with tempfile.TemporaryDirectory(prefix=".tercet-", dir=path.parent) as staging:
@@ -23,3 +24,9 @@ def write_private(path: Path, write: Callable[[BinaryIO], None]) -> None:
             os.replace(staged, path)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def require_private(path: Path) -> None:
+    """A group may have access, as when a container's platform mounts a key."""
+    if path.stat().st_mode & 0o007:
+        raise InputError(f"every user of this machine has access to {path}; run: chmod 600 {path}")

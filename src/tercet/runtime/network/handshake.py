@@ -21,9 +21,12 @@ from tercet.ir.errors import InputError, PeerError
 from tercet.runtime.network.cluster import Cluster, spelled
 from tercet.runtime.network.frames import HELLO, PING, PROTOCOL, READY
 from tercet.runtime.network.link import Link, LinkEnded
+from tercet.runtime.private_files import require_private
 
 _REDIAL_SECONDS = 0.1
 _CONNECT_SECONDS = 5  # Then the host's next address gets a turn.
+_STALL_SECONDS = 2  # Until then, an attempt under way says less than the last one that failed.
+_SILENCE = "nothing answers there (is a firewall in the way?)"
 _VALIDITY_CODES = 9, 10  # OpenSSL's "not yet valid" and "has expired".
 
 
@@ -66,10 +69,7 @@ class Credentials:
                 ) from None
             except OSError as error:
                 raise InputError(f"cannot read the key {key}: {error.strerror}") from None
-        if key.stat().st_mode & 0o007:
-            raise InputError(
-                f"every user of this machine has access to {key}; run: chmod 600 {key}"
-            )
+        require_private(key)
         return context
 
 
@@ -84,15 +84,18 @@ class Call:
         """Without a channel, this is a ping."""
         self._credentials, self._peer, self._channel = credentials, peer, channel
         self._address = credentials.cluster.members[peer].address
-        self._cause = "nothing answers there (is a firewall in the way?)"
+        self._failure, self._stall, self._began = "", _SILENCE, 0.0
         self.steps = self._persist()
 
     @property
     def trouble(self) -> str:
-        return f"cannot be reached at {spelled(self._address)}: {self._cause}"
+        is_stalled = not self._failure or time.monotonic() > self._began + _STALL_SECONDS
+        cause = self._stall if self._stall and is_stalled else self._failure
+        return f"cannot be reached at {spelled(self._address)}: {cause}"
 
     def _persist(self) -> Generator[Link | None, None, None]:
         for attempt in itertools.count():
+            self._began, self._stall = time.monotonic(), _SILENCE
             try:
                 with contextlib.ExitStack() as cleanup:
                     connection = yield from self._connect(attempt, cleanup)
@@ -102,7 +105,7 @@ class Call:
                 yield link
                 return
             except (OSError, LinkEnded, PeerError, _Refusal) as error:
-                self._cause = self._explain(error.__cause__ or error)
+                self._failure, self._stall = self._explain(error.__cause__ or error), ""
             resume = time.monotonic() + min(0.01 * (attempt + 1), _REDIAL_SECONDS)
             while time.monotonic() < resume:
                 yield None
@@ -130,7 +133,7 @@ class Call:
 
     def _introduce(self, link: Link) -> Generator[None, None, None]:
         while not link.shake_hands():
-            self._cause = "something listens there, but does not answer"
+            self._stall = "something listens there, but does not answer"
             yield
         if (found := self._credentials.identify(link)) != self._peer:
             raise _Refusal(f"{found or 'a stranger'} answers there; check the addresses")
@@ -141,10 +144,9 @@ class Call:
         else:
             link.send(HELLO, [self._channel.encode()])
         link.expect(READY)
-        while not link.receive(0):
-            self._cause = "it is up, but has not started this run"
+        while not link.advance():
+            self._stall = "it is up, but has not started this run"
             link.flush()
-            link.pull()
             yield
 
     def _explain(self, error: BaseException) -> str:
@@ -164,6 +166,8 @@ class Call:
                 return "what answers there does not speak Tercet's protocol"
             case ConnectionRefusedError():
                 return "nothing listens there"
+            case TimeoutError():
+                return _SILENCE
             case OSError():
                 return str(error.strerror).lower()
         return str(error) or "it closed the connection"
@@ -185,7 +189,6 @@ def answer(link: Link, credentials: Credentials) -> Generator[None, None, str | 
         link.send(READY)
         return None
     link.expect(HELLO, None)
-    while not link.receive(0):
+    while not link.advance():
         yield
-        link.pull()
     return link.message.decode(errors="replace")

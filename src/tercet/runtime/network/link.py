@@ -116,14 +116,12 @@ class Link:
     def flush(self) -> bool:
         """On a lost link all is dropped: what the peer sent before may still explain the loss."""
         try:
-            while data := self._backlog or self._outgoing.read():
-                self._backlog = data
+            while self._backlog or self._outgoing.pending:
+                self._backlog = data = self._backlog or self._outgoing.read()
                 if (count := self.socket.send(data)) < len(data):
                     self._backlog = memoryview(data)[count:]
                     return False
                 self._backlog = b""
-                if not self._outgoing.pending:
-                    break
         except BlockingIOError:
             return False
         except OSError:
@@ -153,11 +151,31 @@ class Link:
         else:
             self._unfilled, self._unfilled_size = [*parts[::-1]], sum(map(len, parts))
 
-    def receive(self, milliseconds: int) -> bool:
-        """Wait once, if nothing is at hand, then `take`."""
+    def receive(self, kind: int, parts: Parts | None, milliseconds: int) -> bool:
+        """`expect` a frame, wait once if nothing is at hand, then `take` it.
+
+        A frame that comes as one record skips that bookkeeping, which costs more than TLS does.
+        """
         if not self._incoming.pending and not self._header and self._readable.poll(milliseconds):
             self.pull()
+        try:
+            if parts is not None:
+                size = sum(map(len, parts))
+                if self._next_header() == size << 8 | kind and self.tls.pending() == size:
+                    for part in parts:
+                        self.tls.read(len(part), part)
+                    self._header = 0
+                    return True
+        except ssl.SSLWantReadError:
+            pass
+        except ssl.SSLError as error:
+            raise rubbish(self.peer, _FORGED) from error
+        self.expect(kind, parts)
         return self.take()
+
+    def advance(self) -> bool:
+        """`take`, with whatever more has arrived."""
+        return self.take() or (self.pull() and self.take())
 
     def pull(self) -> bool:
         """Move what has arrived out of the socket, and say whether there was any."""
@@ -178,14 +196,14 @@ class Link:
 
     def take(self) -> bool:
         """Decrypt what was pulled, straight into the parts, and say whether the frame is whole."""
-        read = self.tls.read
+        read: Any = self.tls.read  # Given a buffer, it returns a count.
         try:
             while self.awaited:
                 parts = self._unfilled if self._piece_left else self._begin_piece()
                 assert parts is not None
                 while self._piece_left:
                     part = parts[-1]
-                    count = read(min(len(part), self._piece_left), part) if len(part) else 0
+                    count = read(self._piece_left, part)  # At most what the part has room for.
                     self._piece_left -= count
                     if count == len(part):
                         parts.pop()

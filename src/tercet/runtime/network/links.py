@@ -110,9 +110,8 @@ class Links:
                 flowing &= links[peer].send(kind, frame)
             for peer, parts in receives.items():
                 link = links[peer]
-                link.expect(kind, parts)
                 try:  # Most rounds end here: all has left, and each frame comes in one go.
-                    flowing = flowing and link.receive(_WAIT_MILLISECONDS)
+                    flowing &= link.receive(kind, parts, _WAIT_MILLISECONDS * flowing)
                 except LinkEnded:
                     raise self._loss(link) from None
             if not flowing:
@@ -131,7 +130,7 @@ class Links:
     def _advance(self, link: Link) -> bool:
         sent = link.push()
         try:
-            return (link.take() or (link.pull() and link.take())) and sent
+            return link.advance() and sent
         except LinkEnded:
             raise self._loss(link) from None
 
@@ -164,7 +163,7 @@ class Links:
             self._active[peer] = link
             link.send(READY)
         try:
-            if link.receive(0) or (link.pull() and link.take()):
+            if link.advance():
                 return True
             if not endpoint.has_call(self._channel, peer):
                 return False
