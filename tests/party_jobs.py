@@ -13,6 +13,7 @@ from tercet.runtime.network.frames import DATA
 
 a, b, c, d, e = tc.hosts(*"abcde")
 mpc = tc.replicated(a, b, c)
+ONES = {"a": {"x": np.ones(4)}, "b": {"y": np.ones(4)}, "c": {}}
 
 
 @tc.computation(on=mpc, inputs={"x": a, "y": tc.Input(b, bound=100)})
@@ -66,9 +67,7 @@ def misbehave(cluster, name, fault):
         time.sleep(600)
 
     with tc.Party(name, cluster) as party:
-        print("listening", flush=True)
-        own = {"a": {"x": np.ones(4)}, "b": {"y": np.ones(4)}, "c": {}}[name]
-        party.main.run(endless, own, strike)
+        party.main.run(endless, ONES[name], strike)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import select
 import socket
 import stat
 from datetime import timedelta
@@ -13,7 +14,8 @@ from typer.testing import CliRunner
 import tercet as tc
 from clusters import trial_cluster
 from tercet.cli import app
-from tercet.runtime.network import Cluster, identity, make_identity
+from tercet.runtime.network import Cluster, handshake, identity, make_identity
+from tercet.runtime.network.handshake import Call, Credentials
 
 STORED = Path(__file__).parent / "stored" / "cluster-1" / "cluster.toml"
 
@@ -33,6 +35,7 @@ def cluster(tmp_path):
         lambda text: text.encode(),
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
         lambda text: text.replace("\n", "\n    ").encode(),
+        lambda text: text.replace("\n", "\r").encode(),
     ],
 )
 def test_the_stored_format_opens_however_it_is_saved(tmp_path, saved):
@@ -52,11 +55,13 @@ def test_the_stored_format_opens_however_it_is_saved(tmp_path, saved):
     [
         ("version = 1", "", "must start with the line: version = 1"),
         ("version = 1", "version = 2", "version 2"),
+        ("version = 1", "version = true", "must start with the line"),
+        pytest.param("version = 1", "#" * 2**20, "larger than 1 MiB", id="large"),
         ("version = 1", "version = ", "not TOML"),
-        ("[parties.lab]", "[party.lab]", "'party' is no setting"),
+        ("[parties.lab]", "[party.lab]", "'party' is not a setting"),
         ("[parties.lab]", '[parties."l b"]', "a host's name is"),
         ('address = "192.0.2.7:7002"', "", "'lab', the address is missing"),
-        ("worker =", "wroker =", "'wroker' is no setting"),
+        ("worker =", "wroker =", "'wroker' is not a party's setting"),
         ("192.0.2.7:7002", "192.0.2.7", "host:port"),
         ("192.0.2.7:7002", "192.0.2.7:70000", "host:port"),
         ("192.0.2.7:7002", "clinic.example:7001", "clinic and lab have the same address"),
@@ -150,7 +155,7 @@ def test_ping_says_which_link_or_certificate_is_at_fault(cluster, monkeypatch, f
             stack.enter_context(
                 tc.Party(name, cluster.with_name("b.toml") if name == "b" else cluster)
             )
-        timeout = 0.5 if fault else 20
+        timeout = 1 if fault else 20
         result = tercet(
             "ping", "--as", "a", "--cluster", cluster.with_name("a.toml"), "--timeout", timeout
         )
@@ -158,3 +163,18 @@ def test_ping_says_which_link_or_certificate_is_at_fault(cluster, monkeypatch, f
     assert words in about_b
     assert result.exit_code == bool(fault)
     assert fault == "swapped" or "c answers, and" in result.output
+
+
+def test_a_new_attempt_does_not_hide_why_the_last_one_failed(cluster, monkeypatch):
+    monkeypatch.setattr(handshake, "_STALL_SECONDS", 600)
+    members = Cluster.load(cluster)
+    call = Call(Credentials("a", members, None), "b", None)
+    while "nothing listens" not in call.trouble:
+        next(call.steps)
+    with socket.create_server(members.members["b"].address) as mute, contextlib.closing(call.steps):
+        while not select.select([mute], [], [], 0.01)[0]:
+            next(call.steps)
+        next(call.steps)
+        assert "nothing listens" in call.trouble
+        monkeypatch.setattr(handshake, "_STALL_SECONDS", 0)
+        assert "listens there, but does not answer" in call.trouble

@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 
 import tercet as tc
 from clusters import together, trial_cluster
-from party_jobs import a, b, c, endless, everything, fit, mpc, product, score
+from party_jobs import ONES, a, b, c, endless, everything, fit, mpc, product, score
 from tercet.cli import app
 from tercet.runtime.network import Cluster, Links
 
@@ -281,21 +281,27 @@ def test_train_today_and_score_tomorrow_for_outsiders(parties, cluster, tmp_path
 def test_a_party_that_fails_in_a_run_is_named_and_the_next_run_works(
     cluster, culprit, fault, words
 ):
-    process = subprocess.Popen(
-        [sys.executable, JOBS, cluster, culprit, fault],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-    )
+    misbehaving = [sys.executable, JOBS, cluster, culprit, fault]
+    process = subprocess.Popen(misbehaving, stderr=subprocess.DEVNULL)
     with process, contextlib.ExitStack() as stack:
         stack.callback(process.kill)
-        process.stdout.readline()  # So that the short timeout need not cover its start.
-        timeout = 1.5 if fault == "SIGSTOP" else 600
         parties = {
-            name: stack.enter_context(tc.Party(name, cluster, timeout=timeout))
+            name: stack.enter_context(tc.Party(name, cluster, timeout=100))
             for name in "abc"
             if name != culprit
         }
-        errors = run(parties, endless, {"a": {"x": np.ones(4)}, "b": {"y": np.ones(4)}})
+
+        def play(name):
+            def shorten(done, total):  # Only now, so that it need not cover anyone's start.
+                endpoint.timeout = 1.5 if fault == "SIGSTOP" else 600
+
+            endpoint = parties[name]._endpoint
+            try:
+                parties[name].main.run(endless, ONES[name], shorten)
+            finally:
+                endpoint.timeout = 100
+
+        errors = together({name: lambda name=name: play(name) for name in parties})
         assert all(isinstance(error, tc.PeerError) for error in errors.values()), errors
         assert {error.party for error in errors.values()} == {culprit}, errors
         assert any(words in str(error) for error in errors.values()), errors
@@ -387,8 +393,10 @@ def test_a_thousand_runs_take_no_more_memory(parties):
 
         assert set(together({n: lambda n=n: runs(n) for n in parties}).values()) == {True}
         gc.collect()
+        # Python's cache of attribute look-ups keeps up to 4,096 stale names alive.
+        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         return sys.getallocatedblocks(), len(os.listdir("/dev/fd")), threading.active_count()
 
     (blocks, *handles), (later, *later_handles) = repeat(50), repeat(1000)
-    assert later - blocks < 500  # One object for each run would be 1,000.
+    assert later - blocks < 200  # One object for each run would be 1,000.
     assert later_handles == handles

@@ -24,7 +24,7 @@ def compiled():
         scores = np.sort(tc.sigmoid(product) + np.maximum(product, 0) / (1 + np.abs(x - y)))
         return tc.reveal(scores[-1] >= 0, to=[a, b, c])
 
-    return job.prepare(np.zeros((3, SIZE)), {})[0].compiled
+    return job.prepare((np.zeros(SIZE),) * 3, {})[0].compiled
 
 
 def received(parties, inputs):

@@ -68,8 +68,9 @@ class Site:
             held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(8)]
             free = [f"127.0.0.1:{listener.getsockname()[1]}" for listener in held]
         tercet("init", folder, *(f"{name}={free.pop()}" for name in "abcd"))
-        for caller in "analyst", "intern", "rival", "stranger":
+        for caller in "analyst", "intern", "rival", "stranger", "careless":
             tercet("keygen", caller, "--out", folder)
+        (folder / "careless.key").chmod(0o644)
         text = self.cluster.read_text()
         for name in "abcd":
             text = text.replace(f".{name}]\n", f'.{name}]\nworker = "{free.pop()}"\n')
@@ -181,7 +182,7 @@ def test_results_stay_with_their_receiver_unless_it_names_the_caller(site, tmp_p
     result = site.call("submit", "product", "factor=2", "--out", tmp_path)
     assert result.exit_code == 0, result.output
     run = result.output.split()[4]
-    assert [x.relative_to(tmp_path).as_posix() for x in tmp_path.rglob("*.*")] == ["a/z.csv"]
+    assert [x.relative_to(tmp_path).as_posix() for x in tmp_path.rglob("*")] == ["a", "a/z.csv"]
     assert read_input(tmp_path / "a/z.csv").tolist() == (2 * X * Y).tolist()
     assert read_input(site.folder / "c/results/product" / run / "total.csv") == 2 * X @ Y
     assert (site.folder / "c/results").stat().st_mode & 0o777 == 0o700
@@ -232,13 +233,14 @@ def test_no_data_moves_unless_the_log_is_written(site, client):
     saved = log.rename(log.with_suffix(".old"))
     log.mkdir()
     try:
+        run = client.submit("product")
         with pytest.raises(WorkerError, match="did not finish"):
-            client.submit("product").wait()
+            run.wait()
         assert_all_end(client, "product")
     finally:
         log.rmdir()
         saved.rename(log)
-    assert [status.rounds for status in client.status("product")].count((0, 0)) >= 3
+    assert [status.rounds for status in client.status("product", run.name)] == [(0, 0)] * 3
 
 
 def test_an_argument_that_one_worker_refuses_leaves_none_waiting(site, client):
@@ -262,6 +264,7 @@ def test_an_argument_that_one_worker_refuses_leaves_none_waiting(site, client):
         ("analyst", "status product ../run", "not the name of a run"),
         ("intern", "submit product --out results", "no operator lets this caller fetch"),
         ("stranger", "submit product", "none of its jobs lists this caller"),
+        ("careless", "submit product", "chmod 600"),
         ("nobody", "submit product", "cannot read the key"),
     ],
 )
@@ -312,10 +315,22 @@ def test_a_run_goes_on_beside_others_until_its_own_caller_aborts_it(site, client
             rival.abort("endless", run.name)
     assert site.call("status", "endless", run.name).output.count("running, round") == 3
     assert "aborted: the caller aborted the run" in site.call("abort", "endless").output
-    assert all(status.state.is_final for status in client.status("endless"))
+    assert {status.state for status in client.status("endless", run.name)} == {State.ABORTED}
     with pytest.raises(WorkerError, match="did not finish"):
         run.wait()
     assert not list(site.folder.glob(f"*/results/endless/{run.name}/*.csv"))
+
+
+def test_an_abort_that_reaches_one_worker_is_an_abort_at_all(site, client):
+    run = under_way(client)
+    with channel(site, "analyst") as opened:
+        opened.unary_unary("/tercet.v1.Worker/Abort")(b'{"job": "endless"}', timeout=30)
+    assert_all_end(client, "endless")
+    assert list(map(str, client.status("endless", run.name))) == [
+        "a: aborted: the caller aborted the run",
+        "b: aborted: a stopped the run",
+        "c: aborted: a stopped the run",
+    ]
 
 
 def test_a_run_name_serves_once(client):

@@ -59,7 +59,7 @@ def test_a_caller_sets_only_what_the_operator_allows(job, asked, words):
         ("version = 1", "version 1", "not TOML.*line 1"),
         ("job.py:", "../job.py:", "in the jobs folder"),
         (":product", ":other", "no function 'other'"),
-        ("[arguments]", "[argument]", "'argument' is not a job's setting"),
+        ("[arguments]", "[argument]", "'argument' is not a setting"),
         ('x = "x.csv"', "", r"give x under \[inputs\]"),
         ('x = "x.csv"', 'y = "x.csv"', "'y' is not an input of a"),
         ("axis = 0", "x = 0", "'x' is not a public argument"),

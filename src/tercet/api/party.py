@@ -28,7 +28,7 @@ if TYPE_CHECKING:  # Loading TLS would slow down every `import tercet`.
     from tercet.runtime.agreement import Agreement
     from tercet.runtime.network import Endpoint
 
-MEMORY_LIMIT = 8 * 2**30
+TIMEOUT, MEMORY_LIMIT = 30, 8 * 2**30
 Approval = Callable[[Explanation], None]
 
 
@@ -45,7 +45,7 @@ class Party:
         cluster: str | os.PathLike[str],
         *,
         key: str | os.PathLike[str] | None = None,
-        timeout: float = 30,
+        timeout: float = TIMEOUT,
         memory_limit: float = MEMORY_LIMIT,
     ) -> None:
         from tercet.runtime.network import Cluster, Endpoint

@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from tercet.cli.mistakes import reported
+from tercet.cli.options import ClusterFile, KeyFile, PartyName
 from tercet.ir.errors import InputError
 from tercet.runtime.private_files import write_private
 
@@ -19,7 +20,9 @@ commands = typer.Typer()
 
 @commands.command()
 def keygen(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="The party, as jobs name it.")],
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="A party, as jobs name it, or a caller.")
+    ],
     folder: Annotated[
         Path, typer.Option("--out", metavar="DIR", help="The folder for the two files.")
     ] = Path(),
@@ -27,7 +30,7 @@ def keygen(
         str | None, typer.Option(metavar="HOST:PORT", help="Where this party will listen.")
     ] = None,
 ) -> None:
-    """Make a party's private key and certificate, and print its block of the cluster file."""
+    """Make a private key and a certificate, and print a party's block of the cluster file."""
     from tercet.runtime.network.cluster import checked_name, entry, parse_address
 
     with reported(""):
@@ -37,7 +40,11 @@ def keygen(
         certificate = _write_identity(folder, name)
     key_file, certificate_file = (folder / file for file in _files_of(name))
     typer.echo(f"Wrote {key_file}, which stays on this machine, and {certificate_file}.", err=True)
-    typer.echo("Every party adds this block to its cluster file:\n", err=True)
+    if address is None:
+        typer.echo(f"A caller gives {certificate_file.name} to the workers' operators.", err=True)
+        typer.echo("For a party, each cluster file needs this block, with its address:\n", err=True)
+    else:
+        typer.echo("Every party adds this block to its cluster file:\n", err=True)
     typer.echo(entry(name, address or "HOST:PORT", certificate))
 
 
@@ -68,12 +75,9 @@ def init(
 
 @commands.command()
 def ping(
-    name: Annotated[str, typer.Option("--as", metavar="NAME", help="This party.")],
-    cluster: Annotated[Path, typer.Option(metavar="FILE", help="The cluster file.")],
-    key: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="The private key, if not NAME.key beside the cluster."),
-    ] = None,
+    name: PartyName,
+    cluster: ClusterFile,
+    key: KeyFile = None,
     timeout: Annotated[
         float, typer.Option(metavar="SECONDS", help="How long to keep trying.")
     ] = 10,

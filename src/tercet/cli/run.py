@@ -5,15 +5,14 @@ from typing import Annotated
 
 import typer
 
-from tercet.api.party import MEMORY_LIMIT, Party
+from tercet.api.party import MEMORY_LIMIT, TIMEOUT, Party
 from tercet.cli.arguments import Assignments, parse_arguments
 from tercet.cli.job import JobReference, load_job
 from tercet.cli.mistakes import reported
+from tercet.cli.options import GIB, KeyFile, MemoryLimit, Timeout
 from tercet.cli.progress import progress_bar
 from tercet.ir.errors import InputError
 from tercet.runtime.files import check_folder, write_results
-
-GIB = 2**30
 
 
 def run(
@@ -26,16 +25,9 @@ def run(
     cluster: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The cluster file, with --as.")
     ] = None,
-    key: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="The private key, if not NAME.key beside the cluster."),
-    ] = None,
-    timeout: Annotated[
-        float, typer.Option(metavar="SECONDS", help="How long a peer may be absent or silent.")
-    ] = 30,
-    memory_limit: Annotated[
-        float, typer.Option(metavar="GIB", help="The most memory that this party's run may take.")
-    ] = MEMORY_LIMIT / GIB,
+    key: KeyFile = None,
+    timeout: Timeout = TIMEOUT,
+    memory_limit: MemoryLimit = MEMORY_LIMIT / GIB,
 ) -> None:
     """Run a computation: all parties in this process, or one party with --as and --cluster.
 

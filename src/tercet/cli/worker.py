@@ -14,11 +14,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tercet.api.party import MEMORY_LIMIT, Party
+from tercet.api.party import MEMORY_LIMIT, TIMEOUT, Party
 from tercet.cli.arguments import parse_literals
 from tercet.cli.mistakes import reported
+from tercet.cli.options import GIB, ClusterFile, KeyFile, MemoryLimit, PartyName, Timeout
 from tercet.cli.progress import progress_bar
-from tercet.cli.run import GIB
+from tercet.ir import nests
 from tercet.ir.errors import InputError
 from tercet.runtime.files import check_folder, write_results
 
@@ -32,11 +33,6 @@ RunName = Annotated[
     str | None, typer.Argument(metavar="RUN", help="One run, if not all of this caller's.")
 ]
 CallerName = Annotated[str, typer.Option("--as", metavar="NAME", help="The caller.")]
-ClusterFile = Annotated[Path, typer.Option(metavar="FILE", help="The cluster file.")]
-KeyFile = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="The private key, if not NAME.key beside the cluster."),
-]
 CertificateFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="The certificate, if not beside the key.")
 ]
@@ -48,7 +44,7 @@ Out = Annotated[
 
 @commands.command()
 def worker(
-    name: Annotated[str, typer.Option("--as", metavar="NAME", help="This party.")],
+    name: PartyName,
     cluster: ClusterFile,
     jobs: Annotated[Path, typer.Option(metavar="DIR", help="The folder of installed jobs.")],
     key: KeyFile = None,
@@ -60,12 +56,8 @@ def worker(
     ] = None,
     concurrency: Annotated[int, typer.Option(min=1, metavar="N", help="Runs at a time.")] = 4,
     queue: Annotated[int, typer.Option(min=0, metavar="N", help="Runs that may wait.")] = 32,
-    timeout: Annotated[
-        float, typer.Option(metavar="SECONDS", help="How long a peer may be absent or silent.")
-    ] = 30,
-    memory_limit: Annotated[
-        float, typer.Option(metavar="GIB", help="The most memory that each run may take.")
-    ] = MEMORY_LIMIT / GIB,
+    timeout: Timeout = TIMEOUT,
+    memory_limit: MemoryLimit = MEMORY_LIMIT / GIB,
     grace: Annotated[
         int,
         typer.Option(min=0, max=86400, metavar="SECONDS", help="How long runs outlast SIGTERM."),
@@ -202,7 +194,8 @@ def _finish(run: "RemoteRun", out: Path | None, *, stop_on_interrupt: bool) -> N
     paths = []
     if out:
         for party, results in run.results().items():
-            paths += write_results(results, out / party)
+            if any(leaf is not None for leaf in nests.leaves(results)):
+                paths += write_results(results, out / party)
     for path in paths:
         typer.echo(f"Wrote {path}")
     if not paths:

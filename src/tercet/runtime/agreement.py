@@ -16,6 +16,7 @@ from tercet.expr.aes import KEY_BYTES
 from tercet.ir.errors import PeerError
 from tercet.runtime.forms import Form
 from tercet.runtime.network import Links
+from tercet.runtime.network.frames import printable, rubbish
 from tercet.vm.bytecode import KeyName
 
 _PROTOCOL = 1
@@ -131,8 +132,8 @@ class Agreement:
     def _mismatch(self, peer: str, otherwise: str) -> MismatchError:
         theirs = self._jobs[peer]
         differences = [
-            f"{_quoted(item)} is {_quoted(self.job.get(item))} here "
-            f"and {_quoted(theirs.get(item))} there"
+            f"{printable(item)} is {self.job.get(item, 'missing')} here "
+            f"and {printable(theirs.get(item, 'missing'))} there"
             for item in dict.fromkeys([*self.job, *theirs])
             if self.job.get(item) != theirs.get(item)
         ]
@@ -143,17 +144,8 @@ class Agreement:
         )
 
 
-def _quoted(text: Any) -> str:
-    """A peer's words stay short, and cannot steer a terminal."""
-    return (
-        "missing"
-        if text is None
-        else "".join(c if c.isprintable() else "?" for c in str(text)[:200])
-    )
-
-
 def _rubbish(peer: str) -> PeerError:
-    return PeerError(f"{peer} sent a set-up message that makes no sense", party=peer)
+    return rubbish(peer, "a set-up message that makes no sense")
 
 
 def _read_offer(peer: str, data: Any) -> tuple[Form, str]:

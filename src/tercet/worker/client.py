@@ -14,8 +14,9 @@ from typing import Any, NamedTuple, Self
 
 from tercet.ir.errors import InputError
 from tercet.runtime.network import Cluster
+from tercet.runtime.network.frames import printable
 from tercet.vm.fibers import Progress
-from tercet.worker.connection import Connection, Unreachable, printable
+from tercet.worker.connection import Connection, Unreachable
 from tercet.worker.credentials import Credentials
 from tercet.worker.parcels import unpack
 from tercet.worker.protocol import (

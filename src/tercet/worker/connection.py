@@ -9,6 +9,7 @@ from typing import BinaryIO
 import grpc  # type: ignore[import-untyped]
 
 from tercet.runtime.network import Cluster, server_name
+from tercet.runtime.network.frames import printable
 from tercet.worker.credentials import Credentials, certificate_of, worker_address
 from tercet.worker.parcels import PARCEL_LIMIT
 from tercet.worker.protocol import REPLY_LIMIT, SERVICE, Message, WorkerError, decode, encode
@@ -58,12 +59,7 @@ class Connection:
         except grpc.RpcError as error:
             if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
                 raise Unreachable(
-                    f"{self.party}: no answer from {self._address}: the worker is down, none of its "
-                    "jobs lists this caller, or its certificate is not the cluster file's"
+                    f"{self.party}: no answer from {self._address}: the worker is down, none of "
+                    "its jobs lists this caller, or its certificate is not the cluster file's"
                 ) from None
             raise WorkerError(f"{self.party}: {printable(error.details())}") from None
-
-
-def printable(text: object) -> str:
-    """A worker's words stay short, and cannot steer a terminal."""
-    return "".join(c if c.isprintable() else "?" for c in str(text)[:500])

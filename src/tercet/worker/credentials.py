@@ -18,6 +18,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, load_pem_priv
 from tercet.ir.errors import InputError
 from tercet.runtime.network import Cluster
 from tercet.runtime.network.cluster import checked_name, spelled
+from tercet.runtime.private_files import require_private
 
 File = str | os.PathLike[str]
 _MOST_BYTES = 2**16
@@ -45,6 +46,7 @@ class Credentials:
             raise InputError(f"{key} is not a key from `tercet keygen`") from None
         if public != x509.load_der_x509_certificate(own).public_key():
             raise InputError(f"the key {key} does not belong to the certificate of {name}")
+        require_private(key)
         return cls(text, own)
 
     def for_server(self, callers: Mapping[bytes, str]) -> Any:

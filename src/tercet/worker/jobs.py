@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-import tomllib
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 from tercet.api.computation import Computation
 from tercet.api.loading import load_input, load_job, split_reference
 from tercet.ir.errors import InputError
+from tercet.runtime.settings import allow_only, read_settings
 from tercet.worker.credentials import read_certificate
 from tercet.worker.protocol import JOB_NAME, Refusal
 from tercet.worker.rules import Rule, read_rule
@@ -80,8 +80,8 @@ def load_jobs(folder: Path, party: str) -> dict[str, Job]:
 def _load(path: Path, party: str) -> Job:
     if not JOB_NAME.fullmatch(path.stem):
         raise InputError("a job's name has up to 64 letters, digits, dots, hyphens and underscores")
-    settings, folder = _read(path), path.parent
-    reference = settings.get("computation")
+    settings = read_settings(path, _VERSION, ["computation", "inputs", "arguments", "callers"])
+    reference, folder = settings.get("computation"), path.parent
     # Modules of one name in two folders would be mistaken for each other on import.
     if not isinstance(reference, str) or split_reference(reference)[0].parent != Path():
         raise InputError('write computation = "FILE.py:FUNCTION", with FILE.py in the jobs folder')
@@ -89,10 +89,10 @@ def _load(path: Path, party: str) -> Job:
     inputs, arguments = _table(settings, "inputs"), _table(settings, "arguments")
 
     own = [name for name, x in computation.inputs.items() if party in x.owner.names]
-    _only(inputs, own, f"an input of {party}")
+    allow_only(inputs, own, f"an input of {party}")
     files = {name: _path(folder, inputs.get(name), f"{name} under [inputs]") for name in own}
 
-    _only(arguments, _public(computation), f"a public argument of {computation.name}")
+    allow_only(arguments, _public(computation), f"a public argument of {computation.name}")
     if missing := [name for name in _required(computation) if name not in arguments]:
         raise InputError(f"{missing[0]!r} has no default, so [arguments] must list it")
     rules = {name: read_rule(name, entry) for name, entry in arguments.items()}
@@ -101,27 +101,11 @@ def _load(path: Path, party: str) -> Job:
     return Job(path.stem, party, computation, files, rules, fixed, callers)
 
 
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"cannot read it: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"this is not TOML in UTF-8: {error}") from None
-    version = settings.get("version")
-    if type(version) is not int or version < 1:
-        raise InputError(f"a job's file begins with the line: version = {_VERSION}")
-    if version > _VERSION:
-        raise InputError(f"format {version} needs a newer Tercet")
-    _only(settings, ["version", "computation", "inputs", "arguments", "callers"], "a job's setting")
-    return settings
-
-
 def _callers(entries: Mapping[str, Any], folder: Path) -> dict[bytes, Caller]:
     callers: dict[bytes, Caller] = {}
     for name in entries:
         entry = _table(entries, name)
-        _only(entry, ["certificate", "results"], "a caller's setting")
+        allow_only(entry, ["certificate", "results"], "a caller's setting")
         file = _path(folder, entry.get("certificate"), f"certificate under [callers.{name}]")
         if not isinstance(gets_results := entry.get("results", False), bool):
             raise InputError(f"results under [callers.{name}] is true or false, without quotes")
@@ -137,12 +121,6 @@ def _table(settings: Mapping[str, Any], key: str) -> dict[str, Any]:
     if not isinstance(table := settings.get(key, {}), dict):
         raise InputError(f"{key!r} must be a table, with its name in square brackets")
     return table
-
-
-def _only(table: Mapping[str, Any], known: Collection[str], what: str) -> None:
-    """A misspelt line must not pass for a restriction."""
-    if unknown := [key for key in table if key not in known]:
-        raise InputError(f"{unknown[0]!r} is not {what}; those are: {', '.join(known) or 'none'}")
 
 
 def _path(folder: Path, text: Any, what: str) -> Path:

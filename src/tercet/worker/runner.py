@@ -17,7 +17,7 @@ from tercet.api.party import MemoryLimitError, Party
 from tercet.ir.errors import InputError, PeerError, RangeError, TercetError, TraceError
 from tercet.runtime.agreement import MismatchError
 from tercet.runtime.files import write_results
-from tercet.runtime.network import Interrupted
+from tercet.runtime.network import Interrupted, PeerStopped
 from tercet.runtime.private_files import write_private
 from tercet.worker.log import Log
 from tercet.worker.parcels import pack
@@ -76,6 +76,9 @@ class Runner:
             # A failure here makes the caller abort, which must not hide that failure.
             if run.stop_reason and (isinstance(error, Stopped | Interrupted) or _is_loss(error)):
                 state, reason = State.ABORTED, run.stop_reason
+            elif isinstance(error, PeerStopped) and error.kind == "interrupted":
+                # An abort can come through a peer before it comes from the caller.
+                state, reason = State.ABORTED, f"{error.party} stopped the run"
             else:
                 state, reason = State.FAILED, self._reason(error)
                 details = self._leave_details(run, error)

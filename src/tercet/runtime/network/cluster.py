@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import ssl
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +11,9 @@ from typing import Any
 
 from tercet.ir.errors import InputError, TraceError
 from tercet.ir.placements import Host
+from tercet.runtime.settings import allow_only, read_settings
 
 VERSION = 1
-_MOST_BYTES = 2**20
 Address = tuple[str, int]
 
 
@@ -33,10 +32,7 @@ class Cluster:
     @classmethod
     def load(cls, path: Path) -> Cluster:
         try:
-            with open(path, "rb") as stream:
-                return cls(Path(path), _members(_document(stream.read(_MOST_BYTES + 1))))
-        except OSError as error:
-            raise InputError(f"cannot read the cluster file {path}: {error.strerror}") from None
+            return cls(path, _members(read_settings(path, VERSION, ["parties"]).get("parties")))
         except InputError as error:
             raise InputError(f"cannot use the cluster file {path}: {error}") from None
 
@@ -70,24 +66,7 @@ def entry(name: str, address: str, certificate: str) -> str:
     return f'[parties.{key}]\naddress = "{address}"\ncertificate = """\n{certificate}"""\n'
 
 
-def _document(data: bytes) -> dict[str, Any]:
-    if len(data) > _MOST_BYTES:
-        raise InputError("it is larger than 1 MiB")
-    try:
-        return tomllib.loads(data.decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise InputError("it is not UTF-8 text") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"it is not TOML: {error}") from None
-
-
-def _members(document: dict[str, Any]) -> dict[str, Member]:
-    version, parties = document.get("version"), document.get("parties")
-    if version is None:
-        raise InputError(f"it must start with the line: version = {VERSION}")
-    if version != VERSION:
-        raise InputError(f"it has version {version!r}, and this Tercet reads version {VERSION}")
-    _allow_only(document, "version", "parties")
+def _members(parties: Any) -> dict[str, Member]:
     if not isinstance(parties, dict) or not parties:
         raise InputError("it has no [parties.NAME] block")
     members, owners = {}, dict[object, str]()
@@ -105,7 +84,7 @@ def _members(document: dict[str, Any]) -> dict[str, Member]:
 def _member(table: Any) -> Member:
     if not isinstance(table, dict):
         raise InputError("there must be an address and a certificate")
-    _allow_only(table, "address", "certificate", "worker")
+    allow_only(table, ["address", "certificate", "worker"], "a party's setting")
     if missing := [key for key in ("address", "certificate") if key not in table]:
         raise InputError(f"the {missing[0]} is missing")
     worker = parse_address(table["worker"]) if "worker" in table else None
@@ -122,8 +101,3 @@ def _certificate(text: Any) -> str:
     except (ValueError, ssl.SSLError):
         pass
     raise InputError("the certificate must be the whole text of one NAME.crt from `tercet keygen`")
-
-
-def _allow_only(table: dict[str, Any], *keys: str) -> None:
-    if unknown := [key for key in table if key not in keys]:
-        raise InputError(f"{unknown[0]!r} is no setting; there are: {', '.join(keys)}")

@@ -54,6 +54,11 @@ def rubbish(peer: str, what: str = "a frame that the program does not expect") -
     return PeerError(f"{peer} sent {what}", peer)
 
 
+def printable(text: object) -> str:
+    """Another machine's words stay short, and cannot steer a terminal."""
+    return "".join(c if c.isprintable() else "?" for c in str(text)[:500])
+
+
 def notice(kind: str, culprit: str) -> bytes:
     return f"{kind} {culprit}".encode()
 
