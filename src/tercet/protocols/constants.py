@@ -13,6 +13,7 @@ from tercet.protocols.trio import Trio
 
 _FACTOR_BITS = WIDEST - 4  # Of the widest factor.
 PRECISE_BITS = 100  # Of a public operand that gets more fractional bits than the type has.
+DIVIDEND_BITS = WIDEST - 10  # At the scale of a constant that divides it with a remainder.
 
 
 def encoded(trio: Trio, values: Array, scale: int | None = None) -> Number:
@@ -40,6 +41,20 @@ def encoded(trio: Trio, values: Array, scale: int | None = None) -> Number:
 def with_all_digits(trio: Trio, values: Array) -> Number:
     """At the scale that suits the largest element, however small that is."""
     return encoded(trio, values, max(PRECISE_BITS - _exponent(values), trio.fixed.fractional))
+
+
+def divisor_scale(trio: Trio, values: Array) -> int:
+    """It keeps every digit that leaves room for a dividend of 2^integral at the same scale."""
+    fixed = trio.fixed
+    scale = max(DIVIDEND_BITS - 2 - max(fixed.integral, _exponent(values)), 0)
+    if values.dtype.kind == "f":
+        units = np.abs(np.ldexp(values.astype(np.float64), scale))
+        if np.any((units < 2**fixed.fractional) & (units != np.rint(units))):
+            raise TraceError(
+                f"the divisor {np.abs(values).min():g} is too small for {fixed}; scale it up",
+                trio.circuit.source,
+            )
+    return encoded(trio, values, scale).scale
 
 
 def _exponent(values: Array) -> int:

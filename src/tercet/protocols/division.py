@@ -10,23 +10,13 @@ import numpy as np
 from tercet.expr.maths import reals
 from tercet.ir.intervals import Interval, around_zero
 from tercet.ir.types import Array
-from tercet.protocols import room, rounding
-from tercet.protocols.normalising import Normalised, within
+from tercet.protocols import long_products, room, rounding
+from tercet.protocols.normalising import Normalised
 from tercet.protocols.numbers import Number
+from tercet.protocols.room import times, within
 
 _WIDEST_DIVISOR = 80  # Bits. With more, even a product in two halves could overflow.
 _STEP = 36  # Bits of the quotient that exact division gains at a time.
-
-
-def times(x: Number, y: Number, scale: int) -> Number:
-    """A product with at least this scale, of operands that may fill the ring.
-
-    The wider one may be cut in two digits, and each times the other must fit 123 bits. Operands
-    that are wider still are rounded or guarded; `long_products` uses more digits instead.
-    """
-    x, y = (x, y) if x.bits >= y.bits else (y, x)
-    y = within(y, 82)
-    return room.wide_product(within(x, 246 - 2 * y.bits), y, scale)
 
 
 class Divisor:
@@ -79,7 +69,10 @@ def floor_divide_by_public(x: Number, divisors: Array) -> Number:
     most = x.interval.magnitude // int(np.min(np.abs(divisors))) + 1
 
     def estimate(rest: Number) -> Number:
-        return room.wide_product(rest, Number.public(trio, inverse, scale), 3)
+        factor = Number.public(trio, inverse, scale)
+        if rest.bits > _WIDEST_DIVISOR:  # Its nine roundings at most come to under 1/8 as well.
+            return long_products.product(rest, factor, 7)
+        return room.wide_product(rest, factor, 3)
 
     return _corrected(x, y, most, most.bit_length() + 3, estimate, signs.__mul__)
 

@@ -1,4 +1,8 @@
-"""Products whose exact value overflows the ring, though the part that is wanted does not."""
+"""Products whose exact value overflows the ring, though the part that is wanted does not.
+
+Unlike `room.wide_product`, these never narrow an operand. They pay for that with more digits, and
+with a rounding for each pair.
+"""
 
 from __future__ import annotations
 
@@ -8,11 +12,9 @@ import math
 import operator
 from fractions import Fraction
 
-import numpy as np
-
 from tercet.ir.disclosures import Check
 from tercet.ir.intervals import around_zero
-from tercet.ir.types import WIDEST, Shape
+from tercet.ir.types import WIDEST
 from tercet.protocols import truncation
 from tercet.protocols.numbers import Number
 
@@ -40,7 +42,8 @@ def product(
     if within is not None:
         bound = min(bound, Fraction(2) ** within)
     if within is not None and plus is None and within + x.scale + y.scale <= WIDTH:
-        pieces = [_modular(x, y, bound, matrix)]
+        interval = around_zero(_units(bound, x.scale + y.scale))
+        pieces = [x.modular_product(y, interval, matrix=matrix)]
     else:
         multiply = operator.matmul if matrix else operator.mul
         digits = _digits(x, y, x.shape[2] if matrix else 1)
@@ -95,20 +98,6 @@ def _reach(x: Number, y: Number, matrix: bool, plus: Number | None) -> Fraction:
 
 def _units(value: Fraction, scale: int) -> int:
     return math.ceil(value * Fraction(2) ** scale)
-
-
-def _modular(x: Number, y: Number, bound: Fraction, matrix: bool) -> Number:
-    """One product modulo the ring, with an interval that does not follow from its operands'."""
-    scale = x.scale + y.scale
-    if matrix:
-        (batch, rows, length), columns = x.shape, y.shape[2]
-        shape: Shape = (batch, rows, columns)
-        dims = (batch, rows, length, columns)
-        shares = x.shares.product(y.shares, lambda a, b: a.matmul(b, dims), math.prod(shape))
-    else:
-        shape = np.broadcast_shapes(x.shape, y.shape)
-        shares = x.broadcast(shape).shares * y.broadcast(shape).shares
-    return Number(shares, shape, scale, around_zero(_units(bound, scale)))
 
 
 def _digits(x: Number, y: Number, terms: int) -> tuple[list[Number], list[Number]]:

@@ -8,8 +8,8 @@ import numpy as np
 
 from tercet.protocols import extremes, powers, room, rounding
 from tercet.protocols.bits import Bits
-from tercet.protocols.division import times
 from tercet.protocols.numbers import Number
+from tercet.protocols.room import times
 
 
 def of_integers(x: Number, running: bool) -> Number:

@@ -12,12 +12,12 @@ from fractions import Fraction
 
 import numpy as np
 
-from tercet.ir.intervals import Interval
+from tercet.ir.intervals import Interval, around_zero
 from tercet.ir.types import WIDEST
 from tercet.protocols import long_products, powers, room
-from tercet.protocols.division import times
-from tercet.protocols.normalising import Normalised, within
+from tercet.protocols.normalising import Normalised
 from tercet.protocols.numbers import Number, fits
+from tercet.protocols.room import times, within
 
 _TOTAL_BITS = WIDEST - 10  # A few terms of this size still add up to what a root can take.
 
@@ -126,9 +126,8 @@ def correlations(x: Number) -> Number:
     lengths = Normalised(root_of_squares(x, fractional + 3).rounded(fractional + 3))
     lengths.is_zero.refuse(x.trio.check("a variable of np.corrcoef", "not be constant"))
     (factor,) = lengths.factored()
-    shares, wide = x.shares * factor.broadcast(x.shape).shares, x.scale + factor.scale
     scale = min(fractional + 4 + length.bit_length(), 59)
-    unit = Number(shares, x.shape, wide, Interval(-3 << wide, 3 << wide)).at_scale(scale)
+    unit = x.modular_product(factor, around_zero(3 << x.scale + factor.scale)).at_scale(scale)
     gram = _gram(deviations(unit), 2 * scale, 4)
     gram = gram.with_shares(gram.shares.replicated())
     squares = gram.view(lambda a: np.diagonal(a[0])).known_within(

@@ -11,11 +11,6 @@ from tercet.protocols import binary, lookup, piecewise, room
 from tercet.protocols.numbers import Number
 
 
-def within(x: Number, bits: int) -> Number:
-    """Held in this many bits: by rounding if that is enough, else by a guard."""
-    return room.with_headroom(x, WIDEST - 2 - bits, exact=True)
-
-
 class Normalised:
     """|x| = mantissa 2^exponent, with the mantissa in [1, 2]. All stay secret.
 
@@ -24,7 +19,7 @@ class Normalised:
     """
 
     def __init__(self, x: Number) -> None:
-        x = within(x, WIDEST - 6)
+        x = room.within(x, WIDEST - 6)
         self.x = x = x.with_shares(x.shares.exchanged())
         self.width = width = max(signed_bits(x.interval), 2)
         word = binary.digits(x.shares, width)
@@ -65,9 +60,7 @@ class Normalised:
         The factor cancels the size of x, so their product is small whatever their intervals say.
         """
         scale = self.width - 2
-        mantissa = Number(
-            self.x.shares * factor.shares, self.x.shape, scale, Interval(0, 2 << scale)
-        )
+        mantissa = self.x.modular_product(factor, Interval(0, 2 << scale))
         mantissa = mantissa.at_scale(max(min(scale, precision + 2), 6))
         domain = Interval(1 << mantissa.scale, 2 << mantissa.scale)
         return piecewise.evaluate(function, mantissa, domain, precision + 1)

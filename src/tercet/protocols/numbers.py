@@ -131,22 +131,31 @@ class Number:
 
     def __mul__(self, other: Number | int) -> Number:
         other = Number.public(self.trio, other) if isinstance(other, int) else other
-        shape = np.broadcast_shapes(self.shape, other.shape)
-        shares = self.broadcast(shape).shares * other.broadcast(shape).shares
-        return Number(shares, shape, self.scale + other.scale, self.product_interval(other))
+        return self.modular_product(other, self.product_interval(other))
 
     def product_interval(self, other: Number) -> Interval[int]:
         return self.interval.squared() if other is self else self.interval * other.interval
 
     def __matmul__(self, other: Number) -> Number:
         """(batch, rows, length) @ (batch, length, columns)."""
-        (batch, rows, length), columns = self.shape, other.shape[2]
-        dims = (batch, rows, length, columns)
-        shares = self.shares.product(
-            other.shares, lambda a, b: a.matmul(b, dims), batch * rows * columns
-        )
-        interval = (self.interval * other.interval).times(length)
-        return Number(shares, (batch, rows, columns), self.scale + other.scale, interval)
+        interval = (self.interval * other.interval).times(self.shape[2])
+        return self.modular_product(other, interval, matrix=True)
+
+    def modular_product(
+        self, other: Number, interval: Interval[int], *, matrix: bool = False
+    ) -> Number:
+        """In an interval that the caller proves. It need not follow from the operands' own."""
+        if matrix:
+            (batch, rows, length), columns = self.shape, other.shape[2]
+            dims = (batch, rows, length, columns)
+            shape: Shape = (batch, rows, columns)
+            shares = self.shares.product(
+                other.shares, lambda a, b: a.matmul(b, dims), math.prod(shape)
+            )
+        else:
+            shape = np.broadcast_shapes(self.shape, other.shape)
+            shares = self.broadcast(shape).shares * other.broadcast(shape).shares
+        return Number(shares, shape, self.scale + other.scale, interval)
 
     def sum(self, *, running: bool = False) -> Number:
         """Over the middle axis of a tensor of rank 3."""

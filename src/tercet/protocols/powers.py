@@ -7,9 +7,10 @@ from fractions import Fraction
 
 from tercet.expr.maths import reals
 from tercet.protocols import binary, lookup, piecewise, rounding
-from tercet.protocols.division import divide, times
-from tercet.protocols.normalising import Normalised, within
+from tercet.protocols.division import divide
+from tercet.protocols.normalising import Normalised
 from tercet.protocols.numbers import Number
+from tercet.protocols.room import times, within
 
 FINEST = 66  # No working precision exceeds this, so that products still fit the widest ring.
 

@@ -19,6 +19,7 @@ ADVICE = "the ring cannot hold more there; scale the data down, or use a wider t
 _SPARE = 2  # The bits of a ring that hold no magnitude: the sign, and one that truncation needs.
 _SLACK = 2  # A guard proves only three times its bound.
 LOOSEST_GUARD = WIDEST - _SPARE - _SLACK  # In bits. What it proves just fits the ring.
+_DIGIT_PRODUCT = LOOSEST_GUARD - 1  # The bits of one digit times the other operand.
 
 Product = Callable[[Number, Number], Number]
 Bounds = tuple[int, int]  # A guard for each of two factors, in bits.
@@ -52,6 +53,11 @@ def with_headroom(x: Number, bits: int, *, exact: bool = False) -> Number:
         if (bound := ring - _SPARE - _SLACK - bits) >= least_guard(x):
             return x.guarded(bound, ADVICE)
     return x
+
+
+def within(x: Number, bits: int) -> Number:
+    """Held in this many bits: by rounding if that is enough, else by a guard."""
+    return with_headroom(x, WIDEST - _SPARE - bits, exact=True)
 
 
 def aligned(*operands: Number, headroom: int = 0, exact: bool = False) -> list[Number]:
@@ -104,6 +110,13 @@ def wide_product(
     if upper.bits + places - dropped > LOOSEST_GUARD + 1:
         upper = upper.guarded(LOOSEST_GUARD - (places - dropped), ADVICE)
     return upper + lower
+
+
+def times(x: Number, y: Number, scale: int) -> Number:
+    """A `wide_product` of operands that may fill the ring, first narrowed until one cut will do."""
+    x, y = (x, y) if x.bits >= y.bits else (y, x)
+    y = within(y, 2 * _DIGIT_PRODUCT // 3)
+    return wide_product(within(x, 2 * (_DIGIT_PRODUCT - y.bits)), y, scale)
 
 
 def _fits_whole(x: Number, y: Number, terms: int) -> bool:

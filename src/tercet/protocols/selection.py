@@ -41,8 +41,6 @@ def taken(x: Number, index: Number) -> Number:
 
 
 def _picked(x: Number, index: Number) -> Number:
-    (batch, length, inner), count = x.shape, index.shape[1]
+    (batch, length, _), count = x.shape, index.shape[1]
     differences = index.reshaped((batch, count, 1)) - Number.public(x.trio, np.arange(length))
-    one_hot, dims = differences.is_zero().as_integers(), (batch, count, length, inner)
-    shares = one_hot.product(x.shares, lambda a, b: a.matmul(b, dims), batch * count * inner)
-    return x.with_shares(shares, (batch, count, inner))
+    return Number.from_bits(differences.is_zero()).modular_product(x, x.interval, matrix=True)

@@ -17,7 +17,9 @@ from tercet.ir.types import FLOAT64, INT64
 
 
 def axes_of(x: Tensor, axis: Any) -> list[int]:
-    return list(range(x.ndim)) if axis is None else sorted(normalize_axis_tuple(axis, x.ndim))
+    if axis is None or (x.ndim == 0 and axis in (0, -1)):  # NumPy lets a scalar have those two.
+        return list(range(x.ndim))
+    return sorted(normalize_axis_tuple(axis, x.ndim))
 
 
 def count_of(x: Tensor, axis: Any) -> int:

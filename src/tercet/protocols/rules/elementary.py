@@ -9,8 +9,8 @@ from tercet.ir.intervals import Interval
 from tercet.ir.types import WIDEST
 from tercet.protocols import constants, division, extremes, piecewise, powers, room
 from tercet.protocols.clear import Clear
-from tercet.protocols.normalising import within
 from tercet.protocols.numbers import Number
+from tercet.protocols.room import within
 from tercet.protocols.rules.registry import Op, rule
 
 
@@ -72,7 +72,7 @@ def softmax(op: Op, x: Number) -> Number:
     _, terms, total = _exponentials(op, x)
     inverse = division.divide(Number.public(op.trio, 1), total, op.precision + 1)
     inverse = inverse.rounded(op.precision + 2).known_within(0, 5 << op.precision)
-    return room.finished(division.times(terms, inverse, op.precision))
+    return room.finished(room.times(terms, inverse, op.precision))
 
 
 @rule("log_softmax", elementwise=False, large=True)

@@ -8,10 +8,11 @@ from fractions import Fraction
 import numpy as np
 
 from tercet.ir.intervals import signed_bits
-from tercet.protocols import binary, division, extremes, lookup, room, rounding
+from tercet.ir.types import Array
+from tercet.protocols import binary, constants, division, extremes, lookup, room, rounding
 from tercet.protocols.clear import Clear
-from tercet.protocols.normalising import within
 from tercet.protocols.numbers import Number
+from tercet.protocols.room import within
 from tercet.protocols.rules.registry import Op, rule
 
 
@@ -42,19 +43,21 @@ def rint(op: Op, x: Number) -> Number:
 
 def _divided(op: Op, x: Number | Clear, y: Number | Clear) -> tuple[Number, Number, Number, int]:
     """Both operands in units, their floored quotient, and their scale. Floats are exact too."""
+    if isinstance(y, Clear) and y.array is not None and y.array.all():
+        return _divided_by_constant(op, op.number(x), y.array)
     first, second = (within(z, 80) for z in room.aligned(op.number(x), op.number(y), exact=True))
-    a, b = (Number(z.shares, z.shape, 0, z.interval) for z in (first, second))
-    if isinstance(y, Clear) and y.array is not None:
-        units = [round(Fraction(value) * 2**second.scale) for value in y.array.reshape(-1).tolist()]
-        if all(units):
-            divisors = np.array(units, object).reshape(y.shape)
-            return (
-                a,
-                b,
-                division.floor_divide_by_public(a, divisors).broadcast(op.shape),
-                first.scale,
-            )
+    a, b = first.shifted(first.scale), second.shifted(second.scale)
     return a, b, division.floor_divide(a, b), first.scale
+
+
+def _divided_by_constant(op: Op, x: Number, values: Array) -> tuple[Number, Number, Number, int]:
+    """The quotient multiplies any rounding of the divisor, so that keeps all its digits."""
+    scale = max(x.scale, constants.divisor_scale(op.trio, values))
+    a = within(x, constants.DIVIDEND_BITS - (scale - x.scale)).shifted(scale)
+    units = [round(Fraction(value) * 2**scale) for value in values.reshape(-1).tolist()]
+    divisors = np.array(units, object).reshape(values.shape)
+    quotient = division.floor_divide_by_public(a, divisors).broadcast(op.shape)
+    return a, Number.public(op.trio, divisors), quotient, scale
 
 
 @rule("floor_divide", public=True, large=True)
@@ -89,7 +92,7 @@ def _public_powers(
 def left_shift(op: Op, x: Number | Clear, count: Number | Clear) -> Number:
     powers = _public_powers(count)
     factor = _power_of_two(op.number(count)) if powers is None else Number.public(op.trio, powers)
-    return division.times(op.number(x), factor, 0)
+    return room.times(op.number(x), factor, 0)
 
 
 @rule("right_shift", public=True, large=True)
