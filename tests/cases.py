@@ -18,6 +18,12 @@ def sample(kind, shape, seed=0):
     return {"float": whole / 8, "integer": whole.astype(np.int32), "boolean": whole > 0}[kind]
 
 
+def with_signature(function, names):
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    function.__signature__ = inspect.Signature([inspect.Parameter(name, kind) for name in names])
+    return function
+
+
 def at_host(function):
     """A computation in which Alice owns every input."""
     inputs = dict.fromkeys(inspect.signature(function).parameters, alice)
@@ -41,8 +47,7 @@ def agree(cases, arrays, place="secret", units=0, dtype=None, bounds=None):
     def function(*args):
         return [evaluated(case, dict(zip(arrays, args, strict=True))) for case in cases]
 
-    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-    function.__signature__ = inspect.Signature([inspect.Parameter(name, kind) for name in arrays])
+    function = with_signature(function, arrays)
     on_secrets = functools.partial(computation_of, dtype=dtype, bounds=bounds)
     computation = at_host(function) if place == "host" else on_secrets(function)
     results = run_proved(computation, *arrays.values(), tuned=False)
@@ -71,8 +76,7 @@ def refused(case, arrays, match):
     def function(*args):
         return evaluated(case, dict(zip(arrays, args, strict=True)))
 
-    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-    function.__signature__ = inspect.Signature([inspect.Parameter(name, kind) for name in arrays])
+    function = with_signature(function, arrays)
     with pytest.raises(tc.TraceError, match=match):
         computation_of(function).explain(*arrays.values())
 

@@ -14,6 +14,8 @@ import tercet as tc
 from cases import lines
 
 DEFAULT, NARROW = tc.fixed(24, 30), tc.fixed(8, 18, ring=64)
+# An owner among the three could do all the work on its own input alone, with no message at all.
+OUTSIDERS = tc.hosts("dave", "erin")
 
 
 class Error(NamedTuple):
@@ -168,6 +170,14 @@ LAYOUT = rows(
 )
 
 TABLE = [*REALS, *INTEGERS, *LOGIC, *REDUCTIONS, *ORDER, *ALGEBRA, *LAYOUT]
+
+
+def evaluated(call, operands):
+    """A call that returns nothing has changed its first operand."""
+    operands = {name: x.copy() for name, x in operands.items()}
+    with np.errstate(all="ignore"):
+        result = eval(call, {"np": np, "tc": tc, **operands})
+    return next(iter(operands.values())) if result is None else result
 
 
 def held(values, dtype):

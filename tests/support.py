@@ -4,6 +4,7 @@ import inspect
 
 import tercet as tc
 from tercet.api.check import ProbedRun
+from tercet.runtime.local import LocalParties
 
 HOSTS = alice, bob, carol = tc.hosts("alice", "bob", "carol")
 
@@ -38,3 +39,9 @@ def run_proved(function, *inputs, tuned=True, **settings):
     if escapes := list(run.escapes()):
         raise AssertionError("\n".join(["a value left its proved interval:", *escapes[:10]]))
     return run.results
+
+
+def run_unprobed(computation, *inputs):
+    """Probes keep every bit, so only this run shows whether the compiler keeps enough."""
+    plan, arrays = computation.prepare(inputs, {})
+    return plan.results(LocalParties(plan.compiled, tuned=False).run(arrays))

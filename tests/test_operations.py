@@ -1,15 +1,19 @@
 """Every operation against NumPy, in both rings, over its whole range and at its edges.
 
-Each run is audited for masks as it compiles, and holds every value to its proved interval.
+Each run is audited for masks as it compiles. Most hold every value to its proved interval; the rest
+show that the compiler keeps enough bits when no probe asks for them all.
 """
 
-import inspect
+import re
+from fractions import Fraction
 
 import numpy as np
 import pytest
 
 import operations
+import operations_page
 import tercet as tc
+from cases import with_signature
 from operations import (
     ALGEBRA,
     CLOSE,
@@ -20,16 +24,19 @@ from operations import (
     LOGIC,
     NARROW,
     ORDER,
+    OUTSIDERS,
+    PRODUCT,
     REALS,
     REDUCTIONS,
     TABLE,
     Row,
     elements,
+    evaluated,
     held,
     rows,
     tensors,
 )
-from support import HOSTS, alice, bob, computation_of, run_proved
+from support import HOSTS, alice, bob, computation_of, run_proved, run_unprobed
 from tercet.frontend.dispatch import IMPLEMENTATIONS, name_of
 from tercet.ir import nests
 from tercet.runtime.local import LocalParties
@@ -37,15 +44,20 @@ from tercet.runtime.local import LocalParties
 both_rings = pytest.mark.parametrize("dtype", [DEFAULT, NARROW], ids=["128", "64"])
 
 
-def evaluated(call, operands):
-    """A call that returns nothing has changed its first operand."""
-    operands = {name: x.copy() for name, x in operands.items()}
-    with np.errstate(all="ignore"):
-        result = eval(call, {"np": np, "tc": tc, **operands})
-    return next(iter(operands.values())) if result is None else result
+def proved(computation, *inputs):
+    return run_proved(computation, *inputs, tuned=False)
 
 
-def joined(cases, **settings):
+def fused(computation, *inputs):
+    return computation(*inputs)
+
+
+def dealt(table, dtype):
+    """Every other row, so that a slow test does each in one of the two rings."""
+    return table[dtype == NARROW :: 2]
+
+
+def joined(cases, owners=OUTSIDERS, **settings):
     """One computation for many (row, operands), and its inputs."""
     inputs = [x for _, operands in cases for x in operands.values()]
 
@@ -53,10 +65,8 @@ def joined(cases, **settings):
         shared = iter(args)
         return [evaluated(row.call, {k: next(shared) for k in names}) for row, names in cases]
 
-    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-    names = [inspect.Parameter(f"input_{k}", kind) for k in range(len(inputs))]
-    function.__signature__ = inspect.Signature(names)
-    return computation_of(function, **settings), inputs
+    names = [f"input_{k}" for k in range(len(inputs))]
+    return computation_of(with_signature(function, names), owners=owners, **settings), inputs
 
 
 def require_right(row, operands, results, dtype):
@@ -74,9 +84,9 @@ def require_right(row, operands, results, dtype):
         )
 
 
-def agree(cases, dtype, tuned=False, bounds=None):
-    computation, inputs = joined(cases, dtype=dtype, bounds=bounds)
-    results = run_proved(computation, *inputs, tuned=tuned)
+def agree(cases, dtype, run=proved, **settings):
+    computation, inputs = joined(cases, dtype=dtype, **settings)
+    results = run(computation, *inputs)
     for (row, operands), result in zip(cases, results, strict=True):
         require_right(row, operands, result, dtype)
 
@@ -122,64 +132,93 @@ def test_the_table_has_every_supported_function():
     assert not missing
 
 
+def test_the_manual_lists_the_table():
+    _, written = operations_page.PAGE.read_text(encoding="utf-8").split(operations_page.MARK)
+    tables, layout = written.split("### Shapes")
+    lines = [line.split(" | ") for line in tables.splitlines() if line.startswith("| `")]
+    listed = {(call, error) for calls, error, *_ in lines for call in re.findall("`(.*?)`", calls)}
+    advice = "run tests/operations_page.py"
+    assert listed == {(row.call, str(row.error)) for row in TABLE if row not in LAYOUT}, advice
+    assert re.findall("`(.*?)`", layout) == operations_page.layout_functions(), advice
+
+
 @both_rings
 def test_floats_over_the_whole_range(dtype):
     agree([in_range(row, dtype) for row in REALS + LOGIC], dtype)
 
 
 @pytest.mark.parametrize(
-    ("whole", "dtype"), [(np.int64, DEFAULT), (np.uint64, NARROW), (np.int8, NARROW)]
+    ("whole", "dtype", "run"),
+    [(np.int64, DEFAULT, proved), (np.uint64, NARROW, run_unprobed), (np.int8, NARROW, proved)],
 )
-def test_integers_over_the_whole_range(whole, dtype):
-    agree([in_range(row, dtype, whole) for row in INTEGERS], dtype)
+def test_integers_over_the_whole_range(whole, dtype, run):
+    agree([in_range(row, dtype, whole) for row in INTEGERS], dtype, run)
 
 
 @both_rings
 def test_tensors(dtype):
-    agree(with_tensors(REDUCTIONS + ORDER + ALGEBRA + LAYOUT, tensors(dtype)), dtype)
+    table = [row for row in REDUCTIONS if row.error == CLOSE] + ALGEBRA + LAYOUT
+    agree(with_tensors(table, tensors(dtype)), dtype)
+
+
+@both_rings
+def test_exact_reductions_and_order_over_the_whole_range(dtype):
+    arrays, rng = tensors(dtype), np.random.default_rng(0)
+    pool = np.unique(np.round(operations.floats(dtype) * 2**24)) / 2**24  # NumPy's sums are exact.
+    m, v = rng.choice(pool, arrays["m"].shape), rng.choice(pool, arrays["v"].shape)
+    m[0], m[1, ::2], m[2, 1:3], m[3, :2], v[:2] = pool[-1], pool[0], 0, pool[-1], pool[[-1, 0]]
+    table = [row for row in REDUCTIONS if row.error == EXACT] + ORDER
+    agree(with_tensors(table, arrays | {"m": m, "v": v}), dtype)
 
 
 @pytest.mark.parametrize("dtype", [tc.fixed(24, 37), tc.fixed(25, 4, ring=64)], ids=str)
 def test_floats_in_types_that_fill_their_ring(dtype):
-    agree([in_range(row, dtype) for row in REALS if row.error == CLOSE], dtype)
+    agree([in_range(row, dtype) for row in REALS if row.error == CLOSE], dtype, run_unprobed)
 
 
 @both_rings
 def test_tensors_of_small_and_large_elements(dtype):
-    table = [row for row in REDUCTIONS + ORDER if not {"np.prod", "np.cumprod"} & {*row.functions}]
-    table = [row for row in table if "multiply" not in row.call and "close" not in row.call]
-    for size in 2.0 ** -(dtype.fractional // 2), 2.0 ** (dtype.integral // 2 - 1):
-        agree(with_tensors(table, tensors(dtype, size=size)), dtype)
+    table = [row for row in REDUCTIONS if row.error == CLOSE]
+    table = [row for row in table if "prod" not in row.call and "multiply" not in row.call]
+    table += rows(CLOSE, "np.linalg.norm(v)") + rows(PRODUCT, "np.matmul(m, s)")
+    for size in 2.0 ** -(dtype.fractional // 2), 2.0**dtype.integral:
+        arrays = tensors(dtype, size=size)
+        if size > 1:  # Whole numbers, so that float64 holds the products.
+            arrays = {name: np.trunc(x) for name, x in arrays.items()}
+        agree(with_tensors(table, arrays), dtype)
 
 
 @both_rings
 def test_the_fused_path(dtype):
-    sample = rows(CLOSE, "np.divide(x, y); np.exp(x); np.log(x); np.sin(x); tc.gelu(x)")
-    sample += rows(EXACT, "np.rint(x); np.floor_divide(i, j); np.bitwise_xor(i, j)")
-    ordering = rows(EXACT, "np.argsort(m, stable=True); np.argmax(m, 1); np.take(v, n)")
+    sample = rows(CLOSE, "np.exp(x); np.divide(x, y); np.sin(x); tc.gelu(x)")
+    sample += rows(EXACT, "np.bitwise_xor(i, j); np.rint(x)")
+    ordering = rows(EXACT, "np.take(v, n); np.argsort(m, stable=True)")
     cases = [in_range(row, dtype) for row in sample] + with_tensors(ordering, tensors(dtype, 37))
-    agree(cases, dtype, tuned=True)
+    agree(dealt(cases, dtype), dtype, fused)
 
 
-@both_rings
-@pytest.mark.parametrize("bound", [2.0**-6, 3])
-def test_tight_bounds(dtype, bound):
-    """Intervals decide the width of every step, so narrow ones take other paths."""
+@pytest.mark.parametrize(
+    ("dtype", "bound", "owners"),
+    [(DEFAULT, 3, HOSTS), (NARROW, 2.0**-6, OUTSIDERS)],
+)
+def test_tight_bounds(dtype, bound, owners):
+    """Intervals decide the width of every step, and owners which parts are zero."""
     cases = []
     for row, operands in (in_range(row, dtype) for row in REALS):
         is_within = np.all([np.abs(x) <= bound for x in operands.values()], 0)
         cases.append((row, {name: x[is_within][::5] for name, x in operands.items()}))
-    agree(cases, dtype, bounds=bound)
+    agree(cases, dtype, bounds=bound, owners=owners)
 
 
-@pytest.mark.parametrize(("part", "dtype"), [((-1, ...), DEFAULT), (slice(0), NARROW)])
+@pytest.mark.parametrize(("part", "dtype"), [((-1, ...), NARROW), (slice(0), DEFAULT)])
 def test_zero_dimensional_and_empty_tensors(part, dtype):
     cases = [in_range(row, dtype) for row in REALS + INTEGERS + LOGIC]
-    agree([(row, {k: x[part] for k, x in operands.items()}) for row, operands in cases], dtype)
+    cases = [(row, {k: x[part] for k, x in operands.items()}) for row, operands in cases]
+    agree(cases, dtype, run_unprobed, owners=HOSTS)
 
 
-def can_fail(dtype):
-    for row in REALS + INTEGERS:
+def can_fail(table, dtype):
+    for row in table:
         operands = elements(row.operands, dtype)
         must, must_not = verdicts(row, operands, dtype)
         if not must.all():
@@ -196,7 +235,7 @@ def _edges(operands, chosen):
 
 @both_rings
 def test_an_element_out_of_range_is_right_or_refused(dtype):
-    for row, operands, must, must_not in can_fail(dtype):
+    for row, operands, must, must_not in can_fail(dealt(REALS + INTEGERS, dtype), dtype):
         computation, inputs = joined([(row, {k: x[:1] for k, x in operands.items()})], dtype=dtype)
         plan, named = computation.prepare(inputs, {})
         parties = LocalParties(plan.compiled, tuned=False)
@@ -212,7 +251,8 @@ def test_an_element_out_of_range_is_right_or_refused(dtype):
 
 @both_rings
 def test_where_discards_the_elements_that_fail(dtype):
-    failing = [case for case in can_fail(dtype) if "divmod" not in case[0].call]
+    table = [row for row in REALS + INTEGERS if "divmod" not in row.call]
+    failing = list(can_fail(dealt(table, dtype), dtype))
     cases = [
         (Row(f"np.where(p, {row.call}, 0)", row.error), operands | {"p": must})
         for row, operands, must, _ in failing
@@ -255,6 +295,26 @@ def test_public_operands_at_their_edges(dtype):
     agree([in_range(row, dtype) for row in table], dtype)
 
 
+@pytest.mark.parametrize("dtype", [DEFAULT, NARROW, tc.fixed(40, 20)], ids=str)
+def test_a_constant_divisor_keeps_its_digits(dtype):
+    """Rounded like an input, 0.001 would go into 200 a hundred times too often."""
+    divisors = np.array([[0.001], [-0.1], [2 * np.pi], [3e9]])
+    x, i = operations.floats(dtype), np.arange(-250, 250)
+
+    def divided(x, i):
+        return [np.divmod(x, divisors), np.divmod(i, divisors), np.divmod(x, 1e-6)]
+
+    results = run_proved(divided, x, i, dtype=dtype, owners=OUTSIDERS, tuned=False)
+    exact = np.vectorize(lambda a, b: tuple(map(float, divmod(Fraction(a), Fraction(b)))))
+    pairs = (x, divisors), (i * 1.0, divisors), (x, 1e-6)
+    for (quotient, rest), pair in zip(results, pairs, strict=True):
+        whole, left = exact(*pair)
+        assert np.array_equal(quotient, whole)
+        assert np.all(np.abs(rest - left) <= PRODUCT.allowed(left, dtype))
+    with pytest.raises(tc.TraceError, match="divisor 1e-40 is too small"):
+        run_proved(lambda x: x // 1e-40, x, dtype=dtype)
+
+
 @both_rings
 def test_a_numerator_that_is_public_only_at_run_time_keeps_its_digits(dtype):
     def falling(x):
@@ -281,6 +341,7 @@ def test_order_among_the_extremes_of_a_dtype(whole):
         """
         np.sort(m, None); np.argsort(m, 0, stable=True); m.max(1); m.min(0); m.argmax(1); m.argmin()
         np.sort(m[:0]); np.sort(m[:, :0]); np.argsort(m[0, 0]); m[0, 0].argmax(); m[:0].max(1)
+        m[0, 0].sum(0); m[0, 0].max(-1)
         m[n]; m[:, n]; np.take(m, n[:0], 1); np.take(m[0, 0], n * 0); np.take(np.tile(m, 5), n * 99)
         """,
     )

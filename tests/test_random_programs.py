@@ -12,10 +12,9 @@ from hypothesis import strategies as st
 import tercet as tc
 from random_operations import EXACT, FUNCTIONS, PRODUCTS, WHOLE
 from random_programs import Program
-from support import HOSTS, computation_of, run_proved
+from support import HOSTS, computation_of, run_proved, run_unprobed
 from tercet.ir.intervals import around_zero
 from tercet.protocols.rules import RULES
-from tercet.runtime.local import LocalParties
 
 TYPES = [
     tc.fixed(24, 30),
@@ -33,12 +32,6 @@ FAMILIES = {
 }
 OWNERS = [HOSTS, HOSTS[::-1], (HOSTS[1], *tc.hosts("outsider"))]
 PROGRAMS = int(os.environ.get("TERCET_TEST_PROGRAMS", "4"))
-
-
-def run_unprobed(computation, *inputs):
-    """Probes keep every bit, so only this run shows whether the compiler keeps enough."""
-    plan, arrays = computation.prepare(inputs, {})
-    return plan.results(LocalParties(plan.compiled, tuned=False).run(arrays))
 
 
 def assert_right_or_refused(program, owners):
