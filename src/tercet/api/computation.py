@@ -22,7 +22,7 @@ from tercet.frontend.trace import is_tracing
 from tercet.ir.errors import InputError, TraceError
 from tercet.ir.placements import Placement
 from tercet.ir.types import Array, Literal
-from tercet.runtime.forms import Form
+from tercet.runtime.forms import PLAIN_DTYPES, Form
 from tercet.vm.fibers import Progress
 
 _PLANS_KEPT = 16  # Each keeps the memory of its last run.
@@ -65,6 +65,9 @@ class Computation:
                 raise TraceError(
                     f"inputs names {name!r}, which is no parameter of {self.name}{self.signature}"
                 )
+        kinds = {x.kind for x in self.signature.parameters.values()}
+        is_plain = kinds == {inspect.Parameter.POSITIONAL_OR_KEYWORD}
+        self._positional = list(self.signature.parameters) if is_plain else []
         self._plans: dict[Hashable, Plan] = {}
         self._lock = threading.Lock()
 
@@ -91,14 +94,20 @@ class Computation:
         self, args: tuple[Any, ...], keywords: Mapping[str, Any], *, runs: bool = True
     ) -> tuple[Plan, dict[str, Array]]:
         call = self.bind(args, keywords)
-        values = {
-            name: given(name, declared, call.arguments[name], declared.owner.names if runs else ())
-            for name, declared in self.inputs.items()
-        }
-        arrays = {name: array for x in values.values() for name, array in x.arrays.items()}
-        return self.plan({name: x.form for name, x in values.items()}, call), arrays
+        forms, arrays = {}, {}
+        for name, declared in self.inputs.items():
+            value = call.arguments[name]
+            if type(value) is np.ndarray and value.dtype in PLAIN_DTYPES:
+                forms[name], arrays[name] = Form(value.dtype, value.shape), value
+            else:
+                forms[name], own, _ = given(name, declared, value, declared.owner.names * runs)
+                arrays |= own
+        return self.plan(forms, call), arrays
 
     def bind(self, args: tuple[Any, ...], keywords: Mapping[str, Any]) -> inspect.BoundArguments:
+        if args and len(args) == len(self._positional) and not keywords:  # Many times faster.
+            arguments: Any = dict(zip(self._positional, args, strict=True))
+            return inspect.BoundArguments(self.signature, arguments)
         try:
             call = self.signature.bind(*args, **keywords)
         except TypeError as error:
@@ -109,7 +118,7 @@ class Computation:
     def plan(self, forms: Mapping[str, Form], call: inspect.BoundArguments) -> Plan:
         """Compile, or recall. The values that `call` has for private parameters are ignored."""
         public = {name: value for name, value in call.arguments.items() if name not in self.inputs}
-        key = (*forms.items(), _fingerprint(public))
+        key = (*forms.values(), *map(_fingerprint, public.values()))
         with self._lock:
             plan = self._plans.pop(key, None)
             plan = plan or Plan(self.function, self.on, self.inputs, forms, copy.copy(call))

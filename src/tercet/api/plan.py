@@ -8,9 +8,9 @@ import os
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from tercet.api.inputs import Input
 from tercet.compiler.pipeline import Compiled, compile_logical, without_collection
@@ -29,8 +29,6 @@ from tercet.runtime.kept import Kept
 from tercet.runtime.local import LocalParties
 from tercet.vm.fibers import Progress
 from tercet.vm.machine import Machine
-
-Bound = TypeVar("Bound")
 
 
 @dataclass(frozen=True)
@@ -105,21 +103,23 @@ class Plan:
         return Kept(f"{run}-{node.number}", placement.names, repr(placement.dtype), form, parts)
 
     def run_here(self, arrays: Mapping[str, Array], progress: Progress | None) -> Any:
-        with self._borrowed(None, lambda: LocalParties(self.compiled)) as parties:
-            return self.results(parties.run(arrays, progress), os.urandom(16).hex())
-
-    def machine(self, party: str) -> AbstractContextManager[Machine]:
-        return self._borrowed(party, lambda: Machine(self.compiled.program(party)))
+        parties = self._borrow(None) or LocalParties(self.compiled)
+        try:
+            outputs = parties.run(arrays, progress)
+        finally:
+            self._idle[None].append(parties)
+        return self.results(outputs, os.urandom(16).hex() if self.compiled.circuit.kept else "")
 
     @contextmanager
-    def _borrowed(self, party: str | None, make: Callable[[], Bound]) -> Iterator[Bound]:
+    def machine(self, party: str) -> Iterator[Machine]:
+        with without_collection():
+            machine = self._borrow(party) or Machine(self.compiled.program(party))
+        try:
+            yield machine
+        finally:
+            self._idle[party].append(machine)
+
+    def _borrow(self, party: str | None) -> Any:
         """Memory and bound kernels serve run after run, but one thread at a time."""
         with self._lock:
-            bound = self._idle[party].pop() if self._idle[party] else None
-        if bound is None:
-            with without_collection():
-                bound = make()
-        try:
-            yield bound
-        finally:
-            self._idle[party].append(bound)
+            return self._idle[party].pop() if self._idle[party] else None

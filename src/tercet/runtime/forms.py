@@ -13,6 +13,7 @@ from tercet.protocols.keeping import Encoding
 from tercet.protocols.numbers import fits
 
 _DTYPES = {np.dtype(code).name: np.dtype(code) for code in "?bhiqBHIQefd"}
+PLAIN_DTYPES = frozenset(_DTYPES.values())
 _HIGHEST_RANK = 32
 
 

@@ -10,7 +10,7 @@ from tercet.ir.types import Array
 from tercet.kernels.base import READ_SLACK, WRITE_SLACK
 from tercet.vm.bytecode import Buffer, Program
 
-_WORTH_A_LOAN = 2**15  # Bytes. Fewer are copied sooner than the kernels are pointed at them.
+_WORTH_A_LOAN = 2**17  # Bytes. Fewer are copied sooner than the kernels are pointed at them.
 _PAGE = 4096
 
 

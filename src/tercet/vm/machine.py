@@ -70,7 +70,7 @@ class Machine:
         self._batches: list[Batch] = []
         self._blocks: dict[Block, list[_Step]] = {}
         self._keys = {name: self.bytes_of(buffer) for name, buffer in program.keys.items()}
-        self._zeroed = [self.bytes_of(buffer) for buffer in program.zeroed]
+        self._zeroed = [self.bytes_of(buffer) for buffer in program.zeroed if buffer.size]
         self._outputs = {key: self._array(tensor) for key, tensor in program.outputs.items()}
         self._loans = {
             x.storage: Loan(self.bytes_of(x), self._address(x)) for x in lendable(program)
