@@ -1,0 +1,1 @@
+"""Arithmetic on polynomials modulo X^n + 1 and a prime."""
