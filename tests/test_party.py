@@ -333,6 +333,21 @@ def test_a_party_that_never_starts_is_named_and_nothing_is_left_behind(cluster, 
     socket.create_server(Cluster.load(cluster).members["a"].address).close()
 
 
+def test_a_mistyped_name_is_named(cluster, tmp_path):
+    words = [
+        "run",
+        f"{JOBS}:product",
+        "x=x.csv",
+        "--out",
+        tmp_path,
+        "--as",
+        "A",
+        "--cluster",
+        cluster,
+    ]
+    assert "but not 'A'" in CliRunner().invoke(app, list(map(str, words))).output
+
+
 def test_a_slow_party_is_not_dropped(cluster):
     with contextlib.ExitStack() as stack:
         parties = {name: stack.enter_context(tc.Party(name, cluster, timeout=1)) for name in "abc"}

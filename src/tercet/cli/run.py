@@ -1,7 +1,10 @@
 """`tercet run`."""
 
+import contextlib
+import functools
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,6 +16,7 @@ from tercet.cli.options import GIB, KeyFile, MemoryLimit, Timeout
 from tercet.cli.progress import progress_bar
 from tercet.ir.errors import InputError
 from tercet.runtime.files import check_folder, write_results
+from tercet.vm.fibers import Progress
 
 
 def run(
@@ -38,15 +42,18 @@ def run(
             raise InputError("to run one party, give both --as NAME and --cluster FILE")
         check_folder(out)
         computation = load_job(job)
-        signature, inputs = computation.signature, computation.inputs
-        arguments = parse_arguments(assignments or [], signature, inputs, name)
-        with progress_bar(computation.name) as progress:
-            if name is None or cluster is None:
-                results = computation.run(arguments.values, progress)
-            else:
-                limit = memory_limit * GIB
-                with Party(name, cluster, key=key, timeout=timeout, memory_limit=limit) as party:
-                    results = party.main.run(computation, arguments.values, progress)
+        with contextlib.ExitStack() as stack:
+            execute: Callable[[Mapping[str, Any], Progress | None], Any] = computation.run
+            if name is not None and cluster is not None:
+                # Before the inputs, whose owners mean nothing if the name is mistyped.
+                party = Party(
+                    name, cluster, key=key, timeout=timeout, memory_limit=memory_limit * GIB
+                )
+                execute = functools.partial(stack.enter_context(party).main.run, computation)
+            signature, inputs = computation.signature, computation.inputs
+            arguments = parse_arguments(assignments or [], signature, inputs, name)
+            with progress_bar(computation.name) as progress:
+                results = execute(arguments.values, progress)
         paths = write_results(results, out, keep=arguments.files)
     for path in paths:
         typer.echo(f"Wrote {path}")
