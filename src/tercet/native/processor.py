@@ -6,6 +6,8 @@ import functools
 import os
 from dataclasses import dataclass
 
+import numpy as np
+
 from tercet.ir.errors import InputError
 
 
@@ -56,14 +58,14 @@ class Processor:
         if kept == self.features:
             return self
         if not self.triple.startswith("x86"):
-            return Processor(self.triple, "generic", kept & {"aes", "neon"})
+            return Processor(self.triple, "generic", kept & {"aes", "neon", "dotprod"})
         # LLVM switches on whatever a feature implies, so only features that imply none of the
         # missing ones may stay.
         ladder = ["sse4.2", "avx", "avx2", "avx512f", "avx512dq", "avx512bw", "avx512vl"]
         steps = next((k for k, name in enumerate(ladder) if name not in kept), len(ladder))
-        extras = {"aes"} | ({"fma", "f16c", "bmi2"} if steps > 2 else set())
+        extras = {"aes"} | ({"fma", "f16c", "bmi2", "avxvnni"} if steps > 2 else set())
         extras |= {"vaes"} if steps > 2 and "aes" in kept else set()
-        extras |= {"avx512ifma", "avx512vbmi"} if steps == len(ladder) else set()
+        extras |= {"avx512ifma", "avx512vbmi", "avx512vnni"} if steps == len(ladder) else set()
         return Processor(self.triple, "x86-64", frozenset(ladder[:steps]) | (extras & kept))
 
 
@@ -80,6 +82,9 @@ def _detected() -> Processor:
         listed = {}
     if listed.get("crypto") or triple.startswith(("arm64-apple", "aarch64-apple")):
         listed["aes"] = True  # Every Apple processor has it.
+    if not triple.startswith("x86"):  # LLVM's list for Arm is partial, and NumPy has asked too.
+        found = np.show_config("dicts")["SIMD Extensions"]
+        listed["dotprod"] = "ASIMDDP" in (*found.get("baseline", ()), *found.get("found", ()))
     features = frozenset(name for name, on in listed.items() if on)
     return Processor(triple, llvm.get_host_cpu_name(), features, frozenset(listed) - features)
 
