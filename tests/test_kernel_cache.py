@@ -108,3 +108,54 @@ def test_a_read_only_or_full_disk_is_left_as_it_was(folder, monkeypatch, functio
     cache.write("other", b"code")
     assert os.listdir(folder) == ["name"]
     assert cache.read("name") == b"code"
+
+
+def test_the_least_recently_used_files_go_when_the_cache_is_full(folder, monkeypatch):
+    monkeypatch.setattr(cache, "LIMIT", 40 * 4096)
+    for number in range(100):
+        cache.write(str(number), bytes(4000))
+        os.utime(folder / str(number), (number, number))
+        assert cache.read("0") == bytes(4000)
+        assert len(os.listdir(folder)) <= 40
+    kept = sorted(map(int, os.listdir(folder)))
+    assert len(kept) > 35
+    assert kept == [0, *range(101 - len(kept), 100)]
+
+
+def test_a_half_written_file_is_never_read_and_is_dropped_in_time(folder, monkeypatch):
+    monkeypatch.setattr(cache, "LIMIT", 8 * 4096)
+    folder.mkdir(0o700)
+    (folder / "tmp-of-a-killed-process").write_bytes(bytes(8 * 4096))
+    assert compiles_in_a_new_process() == 1
+    (file,) = folder.glob("k*")
+    file.write_bytes(file.read_bytes()[:200])
+    assert compiles_in_a_new_process() == 1
+    cache.write("name", b"code")
+    assert sorted(os.listdir(folder)) == [file.name, "name"]
+
+
+def test_a_cache_that_became_read_only_is_still_read(folder, monkeypatch):
+    def refuse(*args):
+        raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+
+    cache.write("name", b"code")
+    monkeypatch.setattr(os, "utime", refuse)
+    assert cache.read("name") == b"code"
+
+
+def test_kernels_run_when_nothing_can_be_made_in_the_home_folder(tmp_path, monkeypatch):
+    (tmp_path / "home").write_text("")  # Permissions would not stop root.
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    for name in "TERCET_CACHE", "XDG_CACHE_HOME":
+        monkeypatch.delenv(name, raising=False)
+    assert compiles_in_a_new_process() == compiles_in_a_new_process() == 1
+
+
+def test_a_user_without_a_home_folder_has_no_cache(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in "TERCET_CACHE", "XDG_CACHE_HOME", "HOME":
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    cache.write("name", b"code")
+    assert cache.read("name") is None
+    assert not os.listdir(tmp_path)

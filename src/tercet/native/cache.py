@@ -8,7 +8,10 @@ import os
 import tempfile
 from pathlib import Path
 
+LIMIT = 64 * 2**20  # Bytes on disk: over ten thousand kernels.
 _CHECKSUM = 32
+_BLOCK = 4096
+_room: dict[Path, int] = {}  # What this process may write before it measures a folder again.
 
 
 def _is_private(status: os.stat_result) -> bool:
@@ -19,13 +22,12 @@ def _folder() -> Path | None:
     """The cache holds code that will run, so a folder that others can write is not used."""
     import platformdirs
 
-    folder = Path(
-        os.environ.get("TERCET_CACHE") or platformdirs.user_cache_dir("tercet"), "kernels"
-    )
     try:
+        root = os.environ.get("TERCET_CACHE") or platformdirs.user_cache_dir("tercet")
+        folder = Path(root, "kernels")
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = folder.stat()
-    except OSError:
+    except (OSError, RuntimeError):  # The latter, for a user who has no home folder.
         return None
     return folder if _is_private(status) else None
 
@@ -44,6 +46,8 @@ def read(name: str) -> bytes | None:
             stored = file.read() if _is_private(os.fstat(file.fileno())) else b""
     except OSError:
         return None
+    with contextlib.suppress(OSError):
+        os.utime(folder / name)  # Marks it as used: many disks keep no access times.
     code = stored[_CHECKSUM:]
     return code if stored[:_CHECKSUM] == _checksum(name, code) else None
 
@@ -53,6 +57,7 @@ def write(name: str, code: bytes) -> None:
     if (folder := _folder()) is None:
         return
     with contextlib.suppress(OSError):
+        _make_room(folder, _on_disk(_CHECKSUM + len(code)))
         descriptor, draft = tempfile.mkstemp(dir=folder)
         try:
             with open(descriptor, "wb") as file:
@@ -61,3 +66,27 @@ def write(name: str, code: bytes) -> None:
         except BaseException:
             os.unlink(draft)
             raise
+
+
+def _on_disk(size: int) -> int:
+    return -(-size // _BLOCK) * _BLOCK
+
+
+def _make_room(folder: Path, size: int) -> None:
+    """Drop the least recently used files, an eighth of the limit ahead, so as to list them seldom.
+
+    Processes that write at the same time can each pass the limit by that eighth for a while.
+    """
+    if _room.get(folder, 0) < size:
+        files = []
+        for entry in list(os.scandir(folder)):
+            with contextlib.suppress(OSError):  # Another process may be dropping files too.
+                status = entry.stat(follow_symlinks=False)
+                files.append((status.st_mtime_ns, _on_disk(status.st_size), entry.path))
+        _room[folder], kept = max(LIMIT // 8, size), 0
+        for _, length, path in sorted(files, reverse=True):
+            kept += length
+            if kept + _room[folder] > LIMIT:
+                with contextlib.suppress(OSError):
+                    os.unlink(path)
+    _room[folder] -= size
