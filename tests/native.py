@@ -3,10 +3,12 @@
 import ctypes
 import itertools
 import mmap
+from unittest import mock
 
 import numpy as np
 import pytest
 
+from tercet.expr import mapping
 from tercet.kernels.base import READ_SLACK, WRITE_SLACK
 from tercet.native.processor import this_processor
 from tercet.native.threads import SCRATCH, Native
@@ -92,3 +94,10 @@ def assert_matches_reference(kernel, processor, operands=None, spill=0):
             found = run_tuned(kernel, processor, given, pieces, spill)
             for slot, pair in enumerate(zip(found, expected, strict=True)):
                 assert np.array_equal(*pair), f"operand {slot} in {pieces} pieces of {kernel}"
+
+
+def map_on(processor, *args, **keywords):
+    """`expr.map`, with the code that another processor would get."""
+    forgetful = {name: getattr(mapping, name).__wrapped__ for name in ("_plan", "_latest")}
+    with mock.patch.multiple(mapping, this_processor=lambda: processor, **forgetful):
+        return mapping.evaluate(*args, **keywords)

@@ -1,11 +1,16 @@
 """Code is made for what a processor really has, on both architectures."""
 
+import re
+
 import llvmlite.binding as binding
+import numpy as np
 import pytest
 
 from tercet.expr import aes, loop, wide
 from tercet.expr.llvm_loop import render_loop
 from tercet.expr.loop import COUNTER, DIGEST, FLAGS, KEY, Operand, Sink, load
+from tercet.expr.ops import OPS
+from tercet.expr.strided import Layout, walk
 from tercet.expr.tree import apply, argument, cast
 from tercet.ir.types import FLOAT64, UINT64
 from tercet.ir.views import View
@@ -16,7 +21,7 @@ from tercet.kernels.planes import Planes
 from tercet.kernels.reductions import RunningSum, Sum
 from tercet.kernels.ring_matmul import Matmul
 from tercet.kernels.subset_sums import SubsetSums
-from tercet.native import jit, threads
+from tercet.native import array_calls, jit, threads
 from tercet.native.processor import Processor, this_processor
 
 LADDER = "sse4.2 avx avx2 avx512f avx512dq avx512bw avx512vl avx512ifma avx512vbmi aes vaes"
@@ -105,3 +110,33 @@ def test_every_kernel_family_compiles(processor, monkeypatch):
     assert len(texts) > len(kernels)
     magic = b"\xcf\xfa\xed\xfe" if "apple" in processor.triple else b"\x7fELF"
     assert {jit.machine_code(text, processor)[:4] for text in texts} == {magic}
+
+
+@pytest.mark.parametrize(
+    "processor",
+    [SERVER, SERVER.without("avx512"), LINUX_ARM, APPLE_ARM],
+    ids=["avx512", "avx2", "linux-arm", "apple-arm"],
+)
+def test_expressions_compile_to_vectors_that_need_no_library_but_fmod(processor, monkeypatch):
+    require_target(processor)
+    texts = [array_calls._render_entry(processor), array_calls._render_check(processor)]
+    monkeypatch.setattr(jit, "address_of", lambda render, *args: texts.append(render(*args)) or 0)
+    # The systems differ only in their object files, so Apple's takes the smaller types.
+    for dtype in map(
+        np.dtype, ["?", "f2", "i4"] if processor == APPLE_ARM else ["?", "i1", "u8", "f4", "f8"]
+    ):
+        x, y, size = load(0, dtype), load(1, dtype), dtype.itemsize
+        ops = {name: op for name, op in OPS.items() if dtype.kind in op.kinds and name != "select"}
+        trees = [apply(name, *(x, y, x)[: op.arity]) for name, op in ops.items()]
+        trees += [cast(x, "f2"), cast(x, "u8"), cast(load(2, np.dtype("f2")), dtype)]
+        layouts = [Layout(size, (size, 99 * size)), Layout(size, (size, 0)), Layout(2, (999, 4))]
+        layouts += [Layout(n := tree.dtype.itemsize, (70 * n, n)) for tree in trees]
+        walk(processor, trees, (70, 70), layouts)
+    machine, modules = jit._machine(processor), map(binding.parse_assembly, texts)
+    assembly = "".join(machine.emit_assembly(module) for module in modules)
+    symbols = re.findall(
+        r"(?:\t(?:bl|callq)\t|movabsq\s+\$|:abs_g0_nc:|:got:|adrp.*, (?=_))_?([a-z_]\w+)", assembly
+    )
+    assert {"fmodf"} <= set(symbols) - {"same"} <= {"memcpy", "fmod", "fmodf"}
+    assert re.search(r"vsqrtps.*[yz]mm|fsqrt.*\.4s", assembly)
+    assert ("zmm" in assembly) == (processor == SERVER)

@@ -37,7 +37,7 @@ def _whole_root(x: Expr) -> Expr:
 
 
 def _power(x: Expr, y: Expr) -> Expr:
-    for exponent, cheaper in _CHEAP_POWERS.items():
+    for exponent, cheaper in CHEAP_POWERS.items():
         if (x.dtype.kind == "f" or exponent in range(5)) and y is constant(exponent, y.dtype):
             return cheaper(x)
     if x.dtype.kind == "f":
@@ -54,7 +54,7 @@ def _root_as_power(x: Expr) -> Expr:
     return select(abs(x), apply("sqrt", x + 0.0), x == -np.inf)
 
 
-_CHEAP_POWERS: dict[float, Callable[[Expr], Expr]] = {
+CHEAP_POWERS: dict[float, Callable[[Expr], Expr]] = {
     1: lambda x: x,
     2: lambda x: x * x,
     3: lambda x: x * x * x,

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from tercet.expr.expansions import CHEAP_POWERS
 from tercet.expr.ops import OPS
 from tercet.expr.tree import Expr, apply, argument, cast, constant, in_order, literal_value
 from tercet.ir.errors import ExpressionError
-from tercet.ir.types import BOOL
+from tercet.ir.types import BOOL, FLOAT64
 
 
 def typed(trees: Sequence[Expr], operands: Sequence[Expr]) -> list[Expr]:
@@ -39,13 +40,15 @@ def _with_siblings(node: Expr, done: dict[Expr, Expr]) -> Expr:
         done[arg] if arg in done else _constants(arg, dtype)
         for arg, dtype in zip(node.args, dtypes, strict=False)
     ]
-    if node.op == "pow" and node.args[1].op == "literal":  # Some exponents have cheaper code.
-        args[1] = constant(literal_value(node.args[1]), args[1].dtype)
+    exponent = node.args[-1]
+    if node.op == "pow" and exponent.op == "literal" and literal_value(exponent) in CHEAP_POWERS:
+        args[1] = constant(literal_value(exponent), args[1].dtype)  # Others share one kernel.
     return apply(node.op, *args)
 
 
 def _declared_type(trees: Sequence[Expr]) -> np.dtype[Any]:
-    return np.result_type(*(x.value[0] for x in in_order(trees) if x.op == "literal"))
+    declared = {x.value[0] for x in in_order(trees) if x.op == "literal"}
+    return np.result_type(*(FLOAT64 if name == "object" else name for name in sorted(declared)))
 
 
 def _declared(tree: Expr) -> Expr:
@@ -54,12 +57,13 @@ def _declared(tree: Expr) -> Expr:
 
 
 def _constants(tree: Expr, dtype: np.dtype[Any]) -> Expr:
+    nodes = in_order([tree])
+    if test := next((x.op for x in nodes if x.op in OPS and OPS[x.op].is_test), None):
+        raise ExpressionError(f"{test} compares constants, which have no type; use expr.cast")
     done: dict[Expr, Expr] = {}
-    for node in in_order([tree]):
+    for node in nodes:
         if node.op == "literal":
             done[node] = argument(literal_value(node), dtype)
-        elif OPS[node.op].is_test:
-            raise ExpressionError(f"{node} compares constants, which have no type; use expr.cast")
         else:
             args = [done[arg] for arg in node.args]
             args[2:] = [cast(x, BOOL) if node.op == "select" else x for x in args[2:]]

@@ -16,6 +16,7 @@ from tercet.native.routine import LANES, WORDS, Routine, Word
 
 Fetch = Callable[[Expr, list[str]], str | None]
 
+_LONGEST_BLOCK = 600  # Nodes. LLVM recurses through a block, and would overflow a small stack.
 IOTA = f"<{', '.join(f'i64 {lane}' for lane in range(LANES))}>"
 
 
@@ -61,7 +62,9 @@ class _Renderer:
 
         nodes = in_order(trees := self.trees if trees is None else trees, eager)
         slow: dict[Expr, str] = {}  # For each `rarely`, its slow side.
-        for node in (node for node in nodes if node not in names):
+        for position, node in enumerate((node for node in nodes if node not in names), 1):
+            if position % _LONGEST_BLOCK == 0:
+                self.end_block()
             args = [names[arg] for arg in eager(node)]
             if node.op == "rarely":
                 if node not in slow:
@@ -69,6 +72,11 @@ class _Renderer:
                 args.insert(0, slow[node])
             names[node] = self.compute(node, args)
         return [names[tree] for tree in trees]
+
+    def end_block(self) -> None:
+        """By a branch that LLVM cannot remove, around no instruction at all."""
+        with self.code.rarely(self.code.do("icmp eq ptr %words, null")):
+            self.code.effect('call void asm sideeffect "", ""()')
 
     def detour(self, first: Expr, nodes: list[Expr], names: dict[Expr, str]) -> dict[Expr, str]:
         """Compute the slow sides that wait for one condition, if any lane meets it."""

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from tercet.expr.aes import SCHEDULE_BYTES
-from tercet.expr.tree import Expr, in_order
+from tercet.expr.tree import Expr, from_rows, in_order
 from tercet.ir.types import UINT64
 from tercet.native.routine import LANES
 
@@ -89,10 +89,7 @@ class Code:
 
     def trees(self) -> list[Expr]:
         """One for each step."""
-        nodes: list[Expr] = []
-        for op, args, dtype, value in self.steps:
-            nodes.append(Expr(op, tuple(nodes[k] for k in args), dtype, value))
-        return nodes
+        return from_rows(self.steps)
 
     @functools.cached_property
     def counters(self) -> list[tuple[int, int, bool]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple, overload
 
@@ -15,10 +16,12 @@ from tercet.expr.strided import MOST_OPERANDS, Layout, walk
 from tercet.expr.tree import Expr, in_order, require_type
 from tercet.ir.errors import ExpressionError
 from tercet.ir.types import Array, Shape
-from tercet.native.array_calls import ArrayCall
+from tercet.native.array_calls import ArrayCall, Form, FormCheck
 from tercet.native.processor import this_processor
 
-_Form = tuple[np.dtype[Any], Shape, Shape]  # Of an array: its type, shape and strides.
+MOST_NODES = 10_000  # Compiling that many takes seconds.
+_REMEMBERED = 1024  # Plans.
+_form = operator.attrgetter("dtype", "shape", "strides")
 
 
 @overload
@@ -33,24 +36,18 @@ def evaluate(trees: Any, /, *arrays: Any, out: Any = None) -> Any:
     Operands broadcast. Results go to new arrays, or to `out`, which may overlap the operands:
     every result is computed from the values that they had before the call.
     """
-    is_one = type(trees) is Expr
-    roots = (trees,) if is_one else _trees(trees)
-    for array in arrays:
-        if type(array) is not np.ndarray or not array.dtype.isnative:
-            arrays = tuple(map(_array, arrays))
-            break
-    if out is None:
-        plan = _plan(roots, 0, *[(x.dtype, x.shape, x.strides) for x in arrays])
-        results = tuple([np.empty(*form) for form in plan.results])
-    else:
-        results = _targets(out, len(roots))
-        arrays = tuple([_apart(array, results) for array in arrays])
-        plan = _plan(
-            roots, len(results), *[(x.dtype, x.shape, x.strides) for x in arrays + results]
-        )
-    for call, positions in plan.calls:
-        call(arrays + (results if positions is None else tuple(results[k] for k in positions)))
-    return results[0] if is_one else results
+    if type(trees) is not Expr:
+        return _run(_trees(trees), arrays, out)[0]
+    if out is not None:
+        return _run((trees,), arrays, out)[0][0]
+    latest = _latest(trees)  # A loop repeats one call, and finding its plan would cost the most.
+    if (plan := latest[0]) is None or not plan.operands.holds(arrays):
+        (result,), latest[0] = _run((trees,), arrays, None)
+        return result
+    result = np.empty(*plan.results[0])
+    for call, _ in plan.calls:
+        call.run((*arrays, result))
+    return result
 
 
 def evaluate_in_place(trees: Expr | Sequence[Expr], /, *arrays: Any) -> Any:
@@ -59,6 +56,31 @@ def evaluate_in_place(trees: Expr | Sequence[Expr], /, *arrays: Any) -> Any:
     if count > len(arrays):
         raise ExpressionError(f"{count} results need as many arrays, not {len(arrays)}")
     return evaluate(trees, *arrays, out=arrays[:count])  # type: ignore[arg-type]
+
+
+@functools.lru_cache(maxsize=_REMEMBERED)
+def _latest(tree: Expr) -> list[_Plan | None]:
+    """A place for the plan that made the tree's last new array."""
+    return [None]
+
+
+def _run(
+    roots: tuple[Expr, ...], arrays: tuple[Any, ...], out: Any
+) -> tuple[tuple[Array, ...], _Plan]:
+    for array in arrays:
+        if type(array) is not np.ndarray or not array.dtype.isnative:
+            arrays = tuple(map(_array, arrays))
+            break
+    if out is None:
+        plan = _plan(roots, 0, *map(_form, arrays))
+        results = tuple([np.empty(*form) for form in plan.results])
+    else:
+        results = _targets(out, len(roots))
+        arrays = tuple([_apart(array, results) for array in arrays])
+        plan = _plan(roots, len(results), *map(_form, arrays + results))
+    for call, positions in plan.calls:
+        call.run(arrays + (results if positions is None else tuple(results[k] for k in positions)))
+    return results, plan
 
 
 def _trees(trees: Any) -> tuple[Expr, ...]:
@@ -100,18 +122,21 @@ def _apart(array: Array, targets: tuple[Array, ...]) -> Array:
 
 
 class _Plan(NamedTuple):
+    operands: FormCheck
     results: list[tuple[Shape, np.dtype[Any], Any]]  # The arguments of `np.empty`.
     calls: list[tuple[ArrayCall, list[int] | None]]  # With the results that each makes, or all.
 
 
-@functools.lru_cache(maxsize=1024)
-def _plan(roots: tuple[Expr, ...], given: int, *forms: _Form) -> _Plan:
+@functools.lru_cache(maxsize=_REMEMBERED)
+def _plan(roots: tuple[Expr, ...], given: int, *forms: Form) -> _Plan:
     inputs, targets = forms[: len(forms) - given], list(forms[len(forms) - given :])
     if len(inputs) + len(roots) > MOST_OPERANDS:
         raise ExpressionError(f"one call takes up to {MOST_OPERANDS} arrays and results")
+    if len(in_order(roots)) > MOST_NODES:
+        raise ExpressionError(f"one call takes up to {MOST_NODES:,} distinct nodes; split the tree")
     trees = typed(roots, [load(k, require_type(x[0])) for k, x in enumerate(inputs)])
     read = [{x.value[0] for x in in_order([tree]) if x.op == "load"} for tree in trees]
-    plan = _Plan([], [])
+    plan = _Plan(FormCheck(inputs), [], [])
     for position, (tree, slots) in enumerate(zip(trees, read, strict=True)):
         shape = _broadcast([inputs[slot][1] for slot in sorted(slots)])
         if given:
@@ -141,7 +166,7 @@ def _broadcast(shapes: list[Shape]) -> Shape:
         raise ExpressionError(f"arrays of shapes {shapes} do not broadcast") from None
 
 
-def _require_fit(dtype: np.dtype[Any], shape: Shape, target: _Form) -> None:
+def _require_fit(dtype: np.dtype[Any], shape: Shape, target: Form) -> None:
     own_dtype, own_shape, strides = target
     if own_dtype != dtype:
         raise ExpressionError(f"a result of {dtype} cannot be stored in {own_dtype}; use expr.cast")
@@ -160,7 +185,7 @@ def _strides(dtype: np.dtype[Any], shape: Shape, order: str) -> Shape:
     return steps if order == "F" else steps[::-1]
 
 
-def _layout(form: _Form, shape: Shape) -> Layout:
+def _layout(form: Form, shape: Shape) -> Layout:
     dtype, own_shape, strides = form
     steps = (step * (length > 1) for length, step in zip(own_shape, strides, strict=True))
     return Layout(dtype.itemsize, (*[0] * (len(shape) - len(own_shape)), *steps))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 
-from tercet.expr.tree import Expr, from_pattern, in_order, literal_value
+from tercet.expr.tree import Expr, from_pattern, literal_value, rows
 
 _LONGEST = 100_000  # Characters. Shared subtrees are written out, which can take exponential room.
 
@@ -16,7 +16,7 @@ def _head(node: Expr) -> str:
             return f"_{node.value}"
         case "literal":
             value = literal_value(node)
-            is_plain = node.value[0] in ("bool", "int64", "float64")
+            is_plain = node.value[0] in ("bool", "int64", "float64", "object")
             return repr(value) if is_plain else f"{node.value[0]}({value!r})"
         case "constant" | "argument":
             return repr(from_pattern(node.value, node.dtype))
@@ -47,6 +47,5 @@ def text(tree: Expr, indent: str = "") -> str:
 
 
 def name(tree: Expr) -> str:
-    numbers = {node: number for number, node in enumerate(in_order([tree]))}
-    rows = [(x.op, str(x.type), x.value, [numbers[arg] for arg in x.args]) for x in numbers]
-    return f"{tree.op}_{hashlib.sha256(repr(rows).encode()).hexdigest()[:24]}"
+    listed = [(op, args, str(dtype), value) for op, args, dtype, value in rows(tree)]
+    return f"{tree.op}_{hashlib.sha256(repr(listed).encode()).hexdigest()[:24]}"

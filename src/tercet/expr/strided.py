@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from tercet.expr.llvm_loop import render_loop
 from tercet.expr.loop import Operand, Sink, linearise
-from tercet.expr.tree import Expr
+from tercet.expr.tree import Expr, in_order
 from tercet.ir.types import Shape
 from tercet.native import jit
 from tercet.native.processor import Processor
@@ -22,11 +22,15 @@ from tercet.native.threads import SCRATCH, Native
 
 _TILE = 1024  # Elements: a few such operands fit the first-level cache.
 _SHORT = 16  # A row of fewer elements is not worth a call or a vector.
+_SPACED_TILE = 128  # Operands are copied in turn, and short turns keep all their streams moving.
+_UNROLLED = 8
 _STAGE = 8 * _TILE + 64 * 5  # Room for a last vector, and stages do not share cache sets.
 MOST_OPERANDS = SCRATCH // _STAGE
 _WEIGHTS = {"pow": 90, "tan": 50, "gelu_erf": 50, "erf": 50, "cbrt": 60, "atan2": 40}
 _WEIGHTS |= dict.fromkeys(["exp", "exp2", "expm1", "log", "log1p", "sin", "cos", "asin"], 25)
 _WEIGHTS |= dict.fromkeys(["tanh", "sigmoid", "rem", "remainder", "floor_divide"], 30)
+
+_Spaced = tuple[str, Word | int]  # An address, and the bytes from each item to the next.
 
 
 class Layout(NamedTuple):
@@ -53,7 +57,9 @@ def walk(
     height, width = _tile(rows, columns, layouts)
     inputs = len(layouts) - len(trees)
     accesses = tuple(
-        _Access(_way(x.itemsize, (height, width), down, across), x.itemsize, slot >= inputs)
+        _Access(
+            _way(x.itemsize, (height, width), columns[0], down, across), x.itemsize, slot >= inputs
+        )
         for slot, (x, down, across) in enumerate(zip(layouts, rows[1:], columns[1:], strict=True))
     )
     operands = [
@@ -61,7 +67,7 @@ def walk(
         for x in accesses
     ]
     sinks = [Sink("store", inputs + k, (tree,)) for k, tree in enumerate(trees)]
-    widest = max(x.itemsize for x in layouts)
+    widest = max(node.dtype.itemsize for node in in_order(trees))
     code, arguments = linearise(operands, sinks, max(8, processor.vector_bytes // widest))
     body = jit.address_of(render_loop, processor, code)
     address = jit.address_of(_render, processor, accesses, len(outer), len(arguments), code.lanes)
@@ -97,17 +103,23 @@ def _is_transposed(rows: Shape, columns: Shape, layouts: Sequence[Layout]) -> bo
 
 
 def _tile(rows: Shape, columns: Shape, layouts: Sequence[Layout]) -> tuple[int, int]:
-    is_square = _is_transposed(rows, columns, layouts) and rows[0] >= _SHORT
+    # Row by row, a transposed operand's cache lines last until the next row needs them, unless
+    # they are too many or fall into a few cache sets.
+    is_crowded = columns[0] > 4 * _TILE or any(step and step % 256 == 0 for step in columns[1:])
+    is_square = is_crowded and _is_transposed(rows, columns, layouts) and rows[0] >= _SHORT
     width = min(columns[0], 4 * _SHORT if is_square else _TILE)
+    steps = zip(columns[1:], layouts, strict=True)
+    if width > _SPACED_TILE and any(step not in (0, x.itemsize) for step, x in steps):
+        return 1, _SPACED_TILE
     if width >= _TILE // 4:
         return 1, width
     height = _TILE // width
     return min(height & -_SHORT or height, rows[0]), width
 
 
-def _way(itemsize: int, tile: tuple[int, int], down: int, across: int) -> str:
+def _way(itemsize: int, tile: tuple[int, int], columns: int, down: int, across: int) -> str:
     height, width = tile
-    if across == itemsize and (height == 1 or down == width * itemsize):
+    if across == itemsize and (height == 1 or (width == columns and down == width * itemsize)):
         return "dense"
     if across == 0 and (height == 1 or down == 0):
         return "single"
@@ -196,31 +208,58 @@ class _Tile(NamedTuple):
         code, (way, itemsize, _), (height, width) = self.code, self.access, self.size
         if way in ("dense", "single") or self.access.is_written != is_written:
             return
-        kind = f"i{8 * itemsize}"
-        lines = [(height, self.down, width), (width, self.across, width * 0 + 1)]
-        (count, own_step, step), (length, own_stride, stride) = lines[
-            :: -1 if way == "columns" else 1
-        ]
-        with code.loop(0, count) as line:
-            own = code.at(self.address, line.index * own_step, 1)
-            staged = code.at(self.stage, line.index * step, itemsize)
+        row_size = width * itemsize
+        with code.loop(0, width if way == "columns" else height) as line:
+            own = code.at(
+                self.address, line.index * (self.across if way == "columns" else self.down), 1
+            )
+            staged = code.at(
+                self.stage, line.index * (itemsize if way == "columns" else row_size), 1
+            )
             if way == "rows":
-                self._move(own, staged, length)
-            elif way == "repeated":  # The next row overwrites what this one spills.
-                lanes = 64 // itemsize
-                copies = code.splat(code.do(f"load {kind}, ptr {own}, align 1"), kind, lanes)
-                with code.loop(0, length, lanes) as items:
-                    target = code.at(staged, items.index, itemsize)
-                    code.effect(f"store <{lanes} x {kind}> {copies}, ptr {target}, align 1")
+                self._move(own, staged, width)
+            elif way == "repeated":
+                self._repeat(own, staged, width)
+            elif way == "columns":
+                self._move_spaced((own, self.down), (staged, row_size), height)
             else:
-                with code.loop(0, length) as items:
-                    source, target = (
-                        code.at(own, items.index * own_stride, 1),
-                        code.at(staged, items.index * stride, itemsize),
-                    )[:: -1 if is_written else 1]
-                    item = code.do(f"load {kind}, ptr {source}, align 1")
-                    code.effect(f"store {kind} {item}, ptr {target}, align 1")
+                self._move_spaced((own, self.across), (staged, itemsize), width)
 
     def _move(self, own: str, staged: str, count: Word) -> None:
         target, source = (own, staged) if self.access.is_written else (staged, own)
         self.code.copy(target, source, count * self.access.itemsize)
+
+    def _repeat(self, own: str, staged: str, count: Word) -> None:
+        """The next row overwrites what this one spills."""
+        code, itemsize = self.code, self.access.itemsize
+        kind, lanes = f"i{8 * itemsize}", 64 // itemsize
+        copies = code.splat(code.do(f"load {kind}, ptr {own}, align 1"), kind, lanes)
+        with code.loop(0, count, lanes) as items:
+            target = code.at(staged, items.index, itemsize)
+            code.effect(f"store <{lanes} x {kind}> {copies}, ptr {target}, align 1")
+
+    def _move_spaced(self, own: _Spaced, staged: _Spaced, count: Word) -> None:
+        """Several items at a time, since a turn of the loop costs more than the move of one."""
+        code, whole = self.code, count & -_UNROLLED
+        for start, stop, step in (0, whole, _UNROLLED), (whole, count, 1):
+            with code.loop(start, stop, step) as items:
+                here, there = ((code.at(x, items.index * gap, 1), gap) for x, gap in (own, staged))
+                source, target = (there, here) if self.access.is_written else (here, there)
+                self._store(target, self._load(source, step), step)
+
+    def _load(self, source: _Spaced, count: int) -> str:
+        code, (address, gap), kind = self.code, source, f"i{8 * self.access.itemsize}"
+        vector = "poison"
+        for k in range(count):
+            item = code.do(f"load {kind}, ptr {code.at(address, gap * k, 1)}, align 1")
+            vector = code.do(f"insertelement <{count} x {kind}> {vector}, {kind} {item}, i32 {k}")
+        return vector
+
+    def _store(self, target: _Spaced, vector: str, count: int) -> None:
+        code, (address, gap), kind = self.code, target, f"i{8 * self.access.itemsize}"
+        if gap == self.access.itemsize:
+            code.effect(f"store <{count} x {kind}> {vector}, ptr {address}, align 1")
+            return
+        for k in range(count):
+            item = code.do(f"extractelement <{count} x {kind}> {vector}, i32 {k}")
+            code.effect(f"store {kind} {item}, ptr {code.at(address, gap * k, 1)}, align 1")

@@ -15,6 +15,7 @@ from tercet.expr.ops import OPS
 from tercet.ir.errors import ExpressionError
 from tercet.ir.types import BOOL, FLOAT64, UINT64
 
+_Row = tuple[str, tuple[int, ...], np.dtype[Any] | None, Any]
 _NUMBERS = (bool, int, float, np.bool_, np.integer, np.floating)
 _KIND_NAMES = {"b": "booleans", "i": "signed integers", "u": "unsigned integers", "f": "floats"}
 _nodes: weakref.WeakValueDictionary[Any, Expr] = weakref.WeakValueDictionary()
@@ -23,7 +24,7 @@ _lock = threading.RLock()
 
 def _operator(op: str, *, is_reflected: bool = False) -> Callable[[Expr, Any], Expr]:
     def method(self: Expr, other: Any) -> Expr:
-        if not isinstance(other, (Expr, *_NUMBERS)):
+        if not isinstance(other, (Expr, np.ndarray, *_NUMBERS)):  # `literal` refuses an array.
             return NotImplemented  # type: ignore[no-any-return]
         return apply(op, other, self) if is_reflected else apply(op, self, other)
 
@@ -69,7 +70,7 @@ class Expr:
     __delattr__ = __setattr__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Expr, (self.op, self.args, self.type, self.value)
+        return _restored, (rows(self),)  # Flat, since pickling recurses.
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -132,7 +133,7 @@ class Expr:
 def require_type(dtype: Any) -> np.dtype[Any]:
     try:
         found: np.dtype[Any] = np.dtype(dtype)
-    except TypeError:
+    except (TypeError, ValueError):
         raise ExpressionError(f"{dtype!r} is not a NumPy type") from None
     if dtype is None or found.kind not in "biuf" or found.itemsize > 8:
         raise ExpressionError(
@@ -179,17 +180,18 @@ def literal(value: Any, dtype: Any = None) -> Expr:
             f"an operand is an expression or a number, not {type(value).__name__}; "
             "write a placeholder for an array"
         )
-    if dtype is None and type(value) is int:
-        dtype = UINT64 if 0 <= value < 2**64 else FLOAT64
-        if value.bit_length() > 1023:
-            raise ExpressionError("this constant is too large for any type")
+    if type(value) is int and value.bit_length() > 1023:
+        raise ExpressionError("this constant is too large for any type")
+    if type(value) is int and dtype is None:  # Rounded to a float, it might fit where it does not.
+        return Expr("literal", (), None, ("uint64" if 0 <= value < 2**64 else "object", value))
     declared = require_type(np.result_type(value) if dtype is None else dtype)
     number = value.item() if isinstance(value, np.generic) else value
     return Expr("literal", (), None, (declared.name, bit_pattern(number, declared)))
 
 
 def literal_value(node: Expr) -> Any:
-    return from_pattern(node.value[1], np.dtype(node.value[0]))
+    declared, pattern = node.value
+    return pattern if declared == "object" else from_pattern(pattern, np.dtype(declared))
 
 
 def apply(op: str, *operands: Any) -> Expr:
@@ -258,6 +260,23 @@ def in_order(
         elif node not in done:
             pending += [(node, True), *((arg, False) for arg in reversed(operands(node)))]
     return list(done)
+
+
+def rows(tree: Expr) -> list[_Row]:
+    """The nodes in order, each with the positions of its operands."""
+    numbers = {node: number for number, node in enumerate(in_order([tree]))}
+    return [(x.op, tuple(numbers[arg] for arg in x.args), x.type, x.value) for x in numbers]
+
+
+def from_rows(listed: Iterable[_Row]) -> list[Expr]:
+    nodes: list[Expr] = []
+    for op, args, dtype, value in listed:
+        nodes.append(Expr(op, tuple(nodes[k] for k in args), dtype, value))
+    return nodes
+
+
+def _restored(listed: list[_Row]) -> Expr:
+    return from_rows(listed)[-1]
 
 
 def substituted(trees: Sequence[Expr], leaves: Mapping[Expr, Expr]) -> list[Expr]:

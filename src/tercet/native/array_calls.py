@@ -1,24 +1,31 @@
 """Call a routine on NumPy arrays, with as little Python as possible.
 
-Asking an array for its address takes longer than a kernel on a thousand elements, so the native
-side reads it: it is the first field after the object's header in NumPy's documented structure.
+Asking arrays for their addresses and layouts takes longer than a kernel on a thousand elements, so
+the native side reads them from the fields of NumPy's documented structure.
 """
 
 from __future__ import annotations
 
 import ctypes
 import functools
+from collections.abc import Sequence
+from pathlib import Path
+from string import Template
+from typing import Any
 
 import numpy as np
 
-from tercet.ir.types import Array
+from tercet.ir.types import Array, Shape
 from tercet.native import jit
 from tercet.native.processor import Processor, this_processor
 from tercet.native.routine import Routine
 from tercet.native.threads import Native, shared_pool, this_thread
 
+Form = tuple[np.dtype[Any], Shape, Shape]  # Of an array: its type, shape and strides.
+
 _HEAD = 7  # Words: the dispatcher, the counts of words and arrays, and a call as it takes them.
 _Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p, ctypes.c_void_p)
+_Check = ctypes.PYFUNCTYPE(ctypes.c_bool, ctypes.c_char_p, ctypes.py_object)  # It keeps the GIL.
 
 
 class ArrayCall:
@@ -32,12 +39,33 @@ class ArrayCall:
         self._words = np.array(words, np.uint64)
         self._address = self._words.ctypes.data
 
-    def __call__(self, arrays: tuple[Array, ...]) -> None:
+    def run(self, arrays: tuple[Array, ...]) -> None:
         """The caller vouches for their number, types and layouts."""
         pool = shared_pool()
         if self._chunk:
             pool.wake()
         self._enter(self._address, arrays, pool.board, this_thread.scratch)
+
+
+class FormCheck:
+    """`holds(values)` is true only for a tuple of plain arrays that have exactly these forms."""
+
+    def __init__(self, forms: Sequence[Form]) -> None:
+        self._forms = forms  # A dtype is known by its address, so it must stay alive.
+        words = [len(forms), id(np.ndarray)]
+        for dtype, shape, strides in forms:
+            words += [id(dtype), len(shape), *shape, *strides]
+        self.holds = functools.partial(_check(), np.array(words, np.int64).tobytes())
+
+
+@functools.cache
+def _check() -> ctypes._CFunctionType:
+    return _Check(jit.address_of(_render_check, this_processor()))
+
+
+def _render_check(processor: Processor) -> str:
+    text = Template(Path(__file__).with_name("form_check.ll").read_text())
+    return text.substitute(header=object.__basicsize__, items=tuple.__basicsize__)
 
 
 @functools.cache
