@@ -131,4 +131,7 @@ STEPS: dict[str, dict[str, str]] = {
     "slow_quotient": {"i": "sdiv {t} {0}, {1}", "u": "udiv {t} {0}, {1}"},
     "slow_rem": {"f": "frem {t} {0}, {1}"},
     "rarely": {"biuf": _SELECT},
+    # With AVX-512 IFMA, in eight lanes: a plus a half of the product of b's and c's low 52 bits.
+    "add_low_half": {"u": _call("x86.avx512.vpmadd52l", 3).replace("{s}", "uq.512")},
+    "add_high_half": {"u": _call("x86.avx512.vpmadd52h", 3).replace("{s}", "uq.512")},
 }
