@@ -93,7 +93,8 @@ def test_functions_of_one_argument(processor, dtype):
 @each_processor
 @pytest.mark.parametrize("dtype", [np.float16, np.float32])
 def test_erf_and_gelu_against_double_precision(processor, dtype):
-    x = samples(dtype, 20000)
+    x = np.array([-0.3294047, -6.624314, -6.931625], dtype)  # Here GELU's roundings pile up.
+    x = np.append(x, samples(dtype, 20000))
     erf, gelu = map_on(processor, [expr.erf(_1), expr.gelu_erf(_1)], x)
     wide = x.astype(float)
     assert_close(erf, special.erf(wide).astype(LONG), "erf", x)

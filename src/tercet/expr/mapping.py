@@ -46,7 +46,7 @@ def evaluate(trees: Any, /, *arrays: Any, out: Any = None) -> Any:
         return result
     result = np.empty(*plan.results[0])
     for call, _ in plan.calls:
-        call.run((*arrays, result))
+        call.run(arrays + (result,))  # noqa: RUF005 (unpacking is slower)
     return result
 
 

@@ -24,7 +24,7 @@ from tercet.native.threads import Native, shared_pool, this_thread
 Form = tuple[np.dtype[Any], Shape, Shape]  # Of an array: its type, shape and strides.
 
 _HEAD = 7  # Words: the dispatcher, the counts of words and arrays, and a call as it takes them.
-_Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p, ctypes.c_void_p)
+_Entry = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.py_object, ctypes.c_void_p, ctypes.c_void_p)
 _Check = ctypes.PYFUNCTYPE(ctypes.c_bool, ctypes.c_char_p, ctypes.py_object)  # It keeps the GIL.
 
 
@@ -36,15 +36,16 @@ class ArrayCall:
         self._chunk, self._enter = pool.chunk(native), _entry()
         words = [native.address, 0, native.units, self._chunk, *[0] * operands, *native.scalars]
         words = [pool.address, _HEAD - 4 + len(words), operands, *(x % 2**64 for x in words)]
-        self._words = np.array(words, np.uint64)
-        self._address = self._words.ctypes.data
+        self._words = np.array(words, np.uint64).tobytes()
 
     def run(self, arrays: tuple[Array, ...]) -> None:
         """The caller vouches for their number, types and layouts."""
-        pool = shared_pool()
+        board = None  # Only a shared call looks at it.
         if self._chunk:
+            pool = shared_pool()
             pool.wake()
-        self._enter(self._address, arrays, pool.board, this_thread.scratch)
+            board = pool.board
+        self._enter(self._words, arrays, board, this_thread.scratch)
 
 
 class FormCheck:

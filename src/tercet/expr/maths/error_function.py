@@ -5,7 +5,7 @@ from __future__ import annotations
 from decimal import Decimal, localcontext
 
 from tercet.expr.maths import exponentials, reals
-from tercet.expr.maths.floats import Format, Long, at_most, multiply_add, polynomial
+from tercet.expr.maths.floats import Format, Long, at_least, at_most, multiply_add, polynomial
 from tercet.expr.tree import Expr, apply, select
 from tercet.ir.types import FLOAT64
 
@@ -43,17 +43,20 @@ def erf(x: Expr) -> Expr:
 
 
 def _tail_shape(t: Decimal) -> Decimal:
+    """Less a half, so that the polynomial's roundings fall on a small correction."""
     u = t + Decimal("0.5")
     a = _BEND * u / (1 - u)
-    return (a + _BEND) * _scaled_erfc(a / Decimal(2).sqrt()) / 2
+    return ((a + _BEND) * _scaled_erfc(a / Decimal(2).sqrt()) - 1) / 2
 
 
 def gelu(x: Expr) -> Expr:
     """With a = |x|, it is max(x, 0) - a Q(a), and a Q(a) = u shape(u) exp(-a^2 / 2)."""
     form, limit = Format(x.dtype), 39 if x.dtype == FLOAT64 else 15  # There, a Q(a) rounds to 0.
     a = at_most(abs(x), limit)
-    u = a / (a + _BEND)
-    shape = polynomial(u - 0.5, _tail_shape, -0.5, limit / (limit + _BEND) - 0.5, -1)
+    # The two roundings of a plain quotient would take the error past 4 units.
+    u, rest = Long.sum(at_least(a, _BEND), at_most(a, _BEND)).dividing(a)
+    excess = polynomial(u - 0.5 + rest, _tail_shape, -0.5, limit / (limit + _BEND) - 0.5, -1)
     p, k = exponentials.reduced(*Long.product(a, a * -0.5))
-    tail = form.scaled(multiply_add(u * shape, p, u * shape), k)
+    factor = multiply_add(u, 0.5, multiply_add(u, excess, rest * (excess + 0.5)))
+    tail = form.scaled(multiply_add(factor, p, factor), k)
     return apply("copysign", select(x, 0, x > 0) - tail, x)
