@@ -20,7 +20,7 @@ from tercet.frontend.functions.order import shuffle
 from tercet.frontend.loops import fori_loop, scan
 from tercet.frontend.privacy import constant, keep, narrow, reveal, share
 from tercet.ir.errors import InputError, PeerError, RangeError, TercetError, TraceError
-from tercet.ir.placements import hosts, mirrored, replicated
+from tercet.ir.placements import encrypted, hosts, mirrored, replicated
 from tercet.ir.types import Fixed as fixed
 from tercet.runtime.kept import Kept
 
@@ -39,6 +39,7 @@ __all__ = [
     "computation",
     "cond",
     "constant",
+    "encrypted",
     "erf",
     "fixed",
     "fori_loop",

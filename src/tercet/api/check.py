@@ -67,7 +67,7 @@ class ProbedRun:
                         )
 
     def report(self) -> Report:
-        fixed = placement.dtype if (placement := self.plan.trace.replicated) else None
+        fixed = placement.dtype if (placement := self.plan.trace.secure) else None
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             lines = self._lines(fixed) if fixed else []
         return Report(self.name, fixed, lines, self.results, self.refusal)

@@ -83,7 +83,7 @@ class Explanation:
         return [Disclosure(self.parties, what) for what in found]
 
     def __str__(self) -> str:
-        placement = self._plan.trace.replicated
+        placement = self._plan.trace.secure
         kind = f", secrets as {placement.dtype}" if placement else ""
         lines = [f"{self.name}: {', '.join(self.parties)}{kind}", "", "Who learns what"]
         for receivers, what, source in self.disclosures:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tercet.frontend.privacy import checked_bound
 from tercet.ir.errors import InputError, TraceError
-from tercet.ir.placements import Placement, Replicated
+from tercet.ir.placements import Encrypted, Placement, Replicated
 from tercet.ir.types import Array
 from tercet.protocols.keeping import part_name
 from tercet.runtime.forms import Form
@@ -28,7 +28,7 @@ class Input:
     bound: float | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.owner, Placement):
+        if not isinstance(self.owner, Placement) or isinstance(self.owner, Encrypted):
             raise TraceError(f"an input's owner is a host from tc.hosts(...), not {self.owner!r}")
         if self.bound is not None:
             if isinstance(self.owner, Replicated):

@@ -20,7 +20,7 @@ from tercet.api.inputs import Given, given
 from tercet.api.plan import Plan
 from tercet.ir import nests
 from tercet.ir.errors import InputError, PeerError, RangeError
-from tercet.ir.placements import Host, Mirrored, Replicated
+from tercet.ir.placements import Host, Mirrored, Replicated, Secure
 from tercet.ir.types import Literal
 from tercet.vm.fibers import Progress, drive
 
@@ -275,7 +275,7 @@ def _description(computation: Computation, call: inspect.BoundArguments) -> dict
     description = {
         "the computation": computation.name,
         "the placement": ", ".join(on.names)
-        + (f" with {on.dtype}" if isinstance(on, Replicated) else ""),
+        + (f" with {on.dtype}" if isinstance(on, Secure) else ""),
     }
     for name, value in call.arguments.items():
         if declared := computation.inputs.get(name):

@@ -53,7 +53,7 @@ class Plan:
             for name, form in forms.items():
                 call.arguments[name] = self._input(name, inputs[name], form)
             self._nest = nests.transform(self._output, function(*call.args, **call.kwargs))
-        self.compiled = compiler(trace.program, list(trace.parties), trace.replicated)
+        self.compiled = compiler(trace.program, list(trace.parties), trace.secure)
         self._idle: dict[str | None, list[Any]] = defaultdict(list)
         self._lock = threading.Lock()
 
@@ -95,7 +95,7 @@ class Plan:
         return nests.transform(result, self._nest)
 
     def _kept(self, result: _KeptResult, outputs: Mapping[int, Array], run: str) -> Kept | None:
-        node, placement = result.node, self.trace.replicated
+        node, placement = result.node, self.trace.secure
         parts = {at: outputs[x.position] for at, x in result.parts.items() if x.position in outputs}
         if not (parts and placement):
             return None

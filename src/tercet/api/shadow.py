@@ -74,8 +74,10 @@ class Shadow:
                 return node.params[0].array
             case "numpy":
                 return node.params[0](*operands)
-            case "convert" | "narrow" | "reveal" | "reshape":
+            case "convert" | "narrow" | "admit" | "reveal" | "reshape":
                 return operands[0]
+            case "decrypt":
+                return self._values.get(node.params[0])
             case "take":
                 return operands[0].reshape(-1)[operands[1]]
             case "view":

@@ -25,6 +25,7 @@ from tercet.protocols.circuit import Message
 
 _SUMS = ({"add", "subtract", "send"}, {"xor", "send"})
 _OPENINGS = ("reveal", "shuffled")
+_ENCRYPTION = {"encrypt", "evaluate", "decrypt"}
 _DEPTH = 3  # Masks are added last, so looking deeper into a sum would find no more.
 
 
@@ -160,12 +161,33 @@ class _Audit:
                 return origin.op == "seal" and message.receiver not in self.digest_holders
             case "verdict":
                 return origin.op == "differ" and all(_origin(x).op == "seal" for x in origin.args)
+            case "ciphertext":
+                return origin.op == "encrypt" and self.is_freshly_seeded(origin, message.receiver)
+            case "reply":
+                return (
+                    origin.op == "evaluate"
+                    and self.is_freshly_seeded(origin, message.receiver)
+                    and (message.receiver, node.source) in self.entitled
+                )
             case "public":
                 holders = [x.holders for x in origin.args]
                 return origin.op == "numpy" and all(
                     h == EVERYONE or message.receiver in h for h in holders
                 )
         return False
+
+    def is_freshly_seeded(self, step: Node, receiver: str) -> bool:
+        """Whether a step of encryption has two seeds of its own, the first unknown to the receiver.
+
+        Only the other steps of the same exchange may use them, and each is of another kind.
+        """
+        for seed in step.args[:2]:
+            users = [node.op for node in self.graph.nodes if seed in node.args]
+            if seed.op != "draw" or seed.scope is not self.graph or seed.width < 128:
+                return False
+            if len(set(users)) < len(users) or not set(users) <= _ENCRYPTION:
+                return False
+        return not {receiver, *EVERYONE} & step.args[0].params[0].holders
 
     def strike_out(self, receiver: str, standing: list[Node]) -> None:
         while standing:

@@ -12,8 +12,8 @@ from tercet.compiler.uses import Uses, kind_of_use
 from tercet.ir.disclosures import Check, Disclosure
 from tercet.ir.graph import Graph, Node
 from tercet.ir.intervals import around_zero
-from tercet.ir.placements import EVERYONE, Holders, Replicated
-from tercet.protocols import control, keeping, room, sharing
+from tercet.ir.placements import EVERYONE, Encrypted, Holders, Replicated, Secure
+from tercet.protocols import control, encrypted, keeping, room, sharing
 from tercet.protocols.bits import Bits
 from tercet.protocols.circuit import Circuit
 from tercet.protocols.clear import Clear, holders_in_order, integer_range, require_within, told
@@ -34,16 +34,14 @@ _REPEATABLE = {
 Failures = list[tuple[Bits, Check]]
 
 
-def lower(program: Graph, parties: Sequence[str], placement: Replicated | None) -> Circuit:
+def lower(program: Graph, parties: Sequence[str], placement: Secure | None) -> Circuit:
     lowering = Lowering(program, parties, placement)
     lowering.run()
     return lowering.circuit
 
 
 class Lowering:
-    def __init__(
-        self, program: Graph, parties: Sequence[str], placement: Replicated | None
-    ) -> None:
+    def __init__(self, program: Graph, parties: Sequence[str], placement: Secure | None) -> None:
         self.program, self.placement, self.uses = program, placement, Uses(program)
         self.circuit = Circuit(parties)
         self.verdicts = Verdicts(self.circuit, placement.names if placement else ())
@@ -56,7 +54,7 @@ class Lowering:
 
     @functools.cached_property
     def trio(self) -> Trio:
-        assert self.placement, "the frontend makes no secret without a replicated placement"
+        assert isinstance(self.placement, Replicated), "no other placement has secrets here"
         return Trio(self.verdicts, self.placement)
 
     def run(self) -> None:
@@ -115,6 +113,11 @@ class Lowering:
             promised = replace(operands[0], advice="tc.narrow promises that it does")
             require_within(self.circuit, promised, limits)
             return Clear(operands[0].node, limits, operands[0].input_name)
+        if op in ("admit", "decrypt"):
+            assert isinstance(self.placement, Encrypted)
+            if op == "admit":
+                return encrypted.admit(self.circuit, self.placement, operands[0], *params)
+            return encrypted.decrypt(self.circuit, self.placement, node, operands)
         if op == "input":
             name, bound = params
             known = around_zero(Fraction(bound)) if bound is not None else None
@@ -137,7 +140,7 @@ class Lowering:
         return Clear(told(self.circuit, made, node.holders, "public"), known, name)
 
     def default_bounds(self) -> bounds.Bounds | None:
-        return around_zero(Fraction(2**self.trio.fixed.integral)) if self.placement else None
+        return around_zero(Fraction(2**self.placement.dtype.integral)) if self.placement else None
 
     def secret_op(self, node: Node) -> Secret:
         rule = RULES[node.op]

@@ -18,7 +18,7 @@ from tercet.compiler.schedule import schedule
 from tercet.compiler.simplify import itemsize, simplify
 from tercet.ir import printing
 from tercet.ir.graph import Graph, Node
-from tercet.ir.placements import Replicated
+from tercet.ir.placements import Secure
 from tercet.protocols.circuit import Circuit
 from tercet.vm.bytecode import KeyName, Program
 
@@ -35,9 +35,7 @@ def without_collection() -> Iterator[None]:
             gc.enable()
 
 
-def compile_logical(
-    program: Graph, parties: Sequence[str], placement: Replicated | None
-) -> Compiled:
+def compile_logical(program: Graph, parties: Sequence[str], placement: Secure | None) -> Compiled:
     with without_collection():
         return Compiled(lower(program, parties, placement))
 

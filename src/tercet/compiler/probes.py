@@ -8,6 +8,7 @@ The usual lowering cannot make a probe, and a probed program has no digest for p
 from __future__ import annotations
 
 import functools
+import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,9 +21,10 @@ from tercet.compiler.pipeline import Compiled, without_collection
 from tercet.ir.errors import TercetError
 from tercet.ir.graph import Graph, Node
 from tercet.ir.intervals import Interval
-from tercet.ir.placements import Replicated, common
+from tercet.ir.placements import Secure, common
 from tercet.ir.types import BOOL, Array
 from tercet.protocols.bits import Bits
+from tercet.protocols.circuit import Circuit
 from tercet.protocols.clear import Clear
 from tercet.protocols.control import Secret, Value
 
@@ -49,6 +51,18 @@ class Probe:
             self.readings.append(units.reshape(self.value.shape))
 
 
+class DecryptedProbe:
+    """An encrypted value is never computed by itself, so it is read where its owner has it."""
+
+    def __init__(self, circuit: Circuit, value: Clear) -> None:
+        self.value, self.readings, node = value, list[Array](), value.node
+        circuit.add("probe", [node], (self._receive,), BOOL, (), node.holders, fresh_in=node.scope)
+
+    def _receive(self, low: Array, high: Array) -> None:
+        dtype = self.value.node.dtype
+        self.readings.append(low.astype(f"u{dtype.itemsize}").view(dtype).reshape(self.value.shape))
+
+
 def _signed_sum(parts: Sequence[tuple[Array, Array]]) -> Array:
     """Modulo 2^128: as int64 if that holds it, else as Python's integers."""
     low, high = parts[0]
@@ -65,7 +79,7 @@ def _signed_sum(parts: Sequence[tuple[Array, Array]]) -> Array:
 class Watched:
     """A secret of the logical graph."""
 
-    probe: Probe
+    probe: Probe | DecryptedProbe
     failures: list[Probe]  # Of elements that hold rubbish, which a `where` may yet discard.
     scale: int
     interval: Interval[int]  # As proved when the value was made.
@@ -86,7 +100,10 @@ class Watched:
         return passes
 
 
-def _interval(value: Secret) -> Interval[int]:
+def _interval(value: Value) -> Interval[int]:
+    if isinstance(value, Clear):
+        assert value.bounds
+        return Interval(math.floor(value.bounds.low), math.ceil(value.bounds.high))
     return Interval(0, 1) if isinstance(value, Bits) else value.interval
 
 
@@ -108,7 +125,10 @@ class _ProbedLowering(Lowering):
 
     def watch(self, node: Node) -> None:
         value = self.values[node]
-        if node.is_secret and node.size and not isinstance(value, Clear):
+        if node.op == "decrypt" and node.size and isinstance(value, Clear):
+            probe = DecryptedProbe(self.circuit, value)
+            self.watched[node] = Watched(probe, [], 0, _interval(value))
+        elif node.is_secret and node.size and not isinstance(value, Clear):
             failures = [Probe(failed) for failed, _ in self.failures.get(node, ())]
             scale = 0 if isinstance(value, Bits) else value.scale
             self.watched[node] = Watched(Probe(value), failures, scale, _interval(value))
@@ -117,9 +137,7 @@ class _ProbedLowering(Lowering):
 class Probed(Compiled):
     """It serves one run, after which `watched` holds what was seen."""
 
-    def __init__(
-        self, program: Graph, parties: Sequence[str], placement: Replicated | None
-    ) -> None:
+    def __init__(self, program: Graph, parties: Sequence[str], placement: Secure | None) -> None:
         with without_collection():
             lowering = _ProbedLowering(program, parties, placement)
             lowering.run()

@@ -53,7 +53,7 @@ def _kernel(node: Node, sources: Sequence[Buffer], target: Buffer) -> Kernel:
     sizes = [buffer.itemsize for buffer in (*sources, target)]
     types = tuple((x.dtype, x.shape) for x in (*node.args, node))
     match node.op:
-        case "numpy":
+        case "numpy" | "encrypt" | "evaluate" | "decrypt":
             return ClearCall(node.params[0], types, node.source)
         case "map":
             tree, views = node.params

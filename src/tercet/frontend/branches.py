@@ -21,6 +21,7 @@ from tercet.ir.graph import Node
 from tercet.ir.placements import EVERYONE, Host, pinned
 
 _UNENDING = 2**62
+_DISCLOSING = ("reveal", "keep", "decrypt")
 
 
 def cond(
@@ -38,7 +39,7 @@ def cond(
     def side(function: Callable[..., Any]) -> Any:
         with current().branch() as made:  # Copies, so that neither side can change the other's.
             result = function(*nests.transform(_copied, operands))
-        if any(node.op in ("reveal", "keep") for node in made):
+        if any(node.op in _DISCLOSING for node in made):
             raise TraceError("a branch cannot reveal or keep; do that to the result of tc.cond")
         return result
 
@@ -107,7 +108,7 @@ def _held(nest: Any) -> Any:
 
 
 def _is_own(node: Node, host: Host) -> bool:
-    return node.op != "reveal" and node.holders in (EVERYONE, host.holders)
+    return node.op not in _DISCLOSING and node.holders in (EVERYONE, host.holders)
 
 
 def _sole_host(values: Sequence[Tensor]) -> Host | None:

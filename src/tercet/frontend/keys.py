@@ -78,10 +78,10 @@ def lone_vector(key: Key, shape: Shape) -> tuple[Key, int, Array] | None:
 
 def is_known_with(key: Key, x: Tensor) -> bool:
     """Whether everyone who works on x may see this key."""
-    holders, replicated = x.node.holders, current().replicated
+    holders, placement = x.node.holders, current().secure
     for index in (part.node.holders for part in traced(key)):
-        if x.node.is_secret and replicated:
-            if index != EVERYONE and not index >= frozenset(replicated.names):
+        if x.node.is_secret and placement:
+            if index != EVERYONE and not index >= frozenset(placement.names):
                 return False
         elif not (holders := common(holders, index)):
             return False

@@ -13,7 +13,7 @@ from tercet.frontend.tensor import Tensor, Tie, read_only
 from tercet.frontend.trace import current
 from tercet.ir import nests
 from tercet.ir.errors import TraceError
-from tercet.ir.placements import EVERYONE, NOBODY, Holders, Replicated, pinned, unpinned
+from tercet.ir.placements import EVERYONE, NOBODY, Holders, Secure, pinned, unpinned
 from tercet.ir.source import user_line
 from tercet.ir.types import BOOL, FLOAT64, Array, Literal, Shape
 from tercet.ir.views import View, dense_strides
@@ -99,7 +99,7 @@ def converted(x: Any, dtype: Any) -> Tensor:
 def moved(op: str, args: Sequence[Tensor], params: tuple[Any, ...], shape: Shape) -> Tensor:
     """A layout op. It reveals nothing and costs no message, so it stays where its operands are."""
     nodes = [x.node for x in args]
-    if isinstance(pinned(), Replicated):
+    if isinstance(pinned(), Secure):
         with unpinned():
             holders = current().place(nodes)
     else:

@@ -9,12 +9,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from tercet.frontend.encrypted.formulas import decrypted
 from tercet.frontend.primitives import as_tensor, record, secret_op
 from tercet.frontend.tensor import Tensor
 from tercet.frontend.trace import current, is_tracing
 from tercet.ir import nests
 from tercet.ir.errors import TraceError
-from tercet.ir.placements import Host, Mirrored
+from tercet.ir.placements import Encrypted, Host, Mirrored
 from tercet.ir.types import RING
 
 
@@ -46,7 +47,16 @@ def reveal(x: Any, to: Host | Mirrored | Iterable[Host]) -> Any:
     receivers = frozenset[str]().union(*map(current().join, ordered))
 
     def revealed(leaf: Any) -> Tensor:
-        leaf = as_tensor(leaf)
+        leaf, placement = as_tensor(leaf), current().secure
+        if leaf.node.is_secret and isinstance(placement, Encrypted):
+            if placement.owner.name not in receivers:
+                raise TraceError(
+                    f"only {placement.owner.name} can decrypt this; reveal it to "
+                    f"{placement.owner.name}, alone or with others"
+                )
+            leaf = decrypted(leaf, placement)
+            if receivers == leaf.node.holders:
+                return leaf
         return record("reveal", [leaf], (), leaf.dtype, leaf.shape, receivers)
 
     return nests.transform(revealed, x)
@@ -71,8 +81,7 @@ def keep(x: Any) -> Any:
         return x
 
     def kept(leaf: Any) -> Keeping:
-        value, placement = share(leaf), current().replicated
-        assert placement
+        value, placement = share(leaf), current().shared_among("tc.keep")
         pairs = map(frozenset, itertools.combinations(placement.names, 2))
         return Keeping(
             value, [record("keep", [value], (), RING, (value.size,), at) for at in pairs]

@@ -13,22 +13,29 @@ from tercet.ir.graph import Builder, Node
 from tercet.ir.placements import (
     EVERYONE,
     NOBODY,
+    Encrypted,
     Holders,
     Placement,
     Replicated,
+    Secure,
     common,
     pinned,
     unpinned,
 )
+from tercet.ir.source import Source
 
 _current: ContextVar[Trace | None] = ContextVar("trace", default=None)
+_LINEAR = {
+    "convert", "add", "subtract", "negative", "multiply", "mask", "divide", "divide_finely",
+    "matmul", "sum", "weighted_sum", "reshape", "view", "take", "concatenate", "parameter", "result",
+}  # fmt: skip
 
 
 class Trace(Builder):
     def __init__(self, on: Placement) -> None:
         super().__init__()
         self.on = on
-        self.replicated = on if isinstance(on, Replicated) else None
+        self.secure = on if isinstance(on, Secure) else None
         self.parties = dict.fromkeys(on.names)
         self._branches: list[list[Node]] = []
 
@@ -53,16 +60,18 @@ class Trace(Builder):
 
     def add(self, *args: Any, **keywords: Any) -> Node:
         node = super().add(*args, **keywords)
+        if node.is_secret and isinstance(self.secure, Encrypted) and node.op not in _LINEAR:
+            raise not_linear(f"the op {node.op!r}")
         for made in self._branches:
             made.append(node)
         return node
 
     def join(self, placement: Placement) -> Holders:
         self.parties.update(dict.fromkeys(placement.names))
-        if isinstance(placement, Replicated):
-            if self.replicated not in (None, placement):
-                raise TraceError("a computation has one replicated placement, and this is a second")
-            self.replicated = placement
+        if isinstance(placement, Secure):
+            if self.secure not in (None, placement):
+                raise TraceError("a computation has one placement for secrets; this is a second")
+            self.secure = placement
         return placement.holders
 
     def place(self, operands: Iterable[Node]) -> Holders:
@@ -81,13 +90,19 @@ class Trace(Builder):
         return holders or self.secret()
 
     def secret(self) -> Holders:
-        if isinstance(pin := pinned(), Replicated):
+        if isinstance(pin := pinned(), Secure):
             self.join(pin)
-        if self.replicated is None:
+        if self.secure is None:
             raise TraceError(
                 "this op needs secret sharing; use @tc.computation(on=tc.replicated(a, b, c))"
             )
         return NOBODY
+
+    def shared_among(self, use: str) -> Replicated:
+        """The placement of a secret, for a use that encryption cannot serve."""
+        if not isinstance(self.secure, Replicated):
+            raise not_linear(use)
+        return self.secure
 
 
 def is_tracing() -> bool:
@@ -106,6 +121,15 @@ def describe(node: Node) -> str:
     if node.holders == EVERYONE:
         return "a value that only a run computes"
     return f"a value of {' and '.join(sorted(node.holders))}"
+
+
+def not_linear(what: str, source: Source | None = None) -> TraceError:
+    return TraceError(
+        f"{what} cannot be done under encryption, which offers sums, and products with the "
+        "evaluator's or public values; reveal the linear part to the owner and finish there, or "
+        "use tc.replicated(a, b, c) with a third party",
+        source,
+    )
 
 
 def spelled(names: tuple[str, ...]) -> str:

@@ -1,4 +1,4 @@
-"""Where values live: at one host, known to three, or shared among three."""
+"""Where values live: at one host, known to three, shared among three, or encrypted."""
 
 from __future__ import annotations
 
@@ -107,6 +107,31 @@ class Replicated(Group):
         return NOBODY
 
 
+@dataclass(frozen=True)
+class Encrypted(Placement):
+    """Values that an evaluator computes on, and that only their owner can decrypt."""
+
+    owner: Host
+    evaluator: Host
+    dtype: Fixed
+
+    def __post_init__(self) -> None:
+        hosts = self.owner, self.evaluator
+        if not all(isinstance(host, Host) for host in hosts) or self.owner == self.evaluator:
+            raise TraceError("this placement needs two different hosts, from tc.hosts(...)")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.owner.name, self.evaluator.name
+
+    @property
+    def holders(self) -> Holders:
+        return NOBODY
+
+
+Secure = Replicated | Encrypted
+
+
 def hosts(*names: str) -> tuple[Host, ...]:
     """One host for each name."""
     if len(set(map(repr, names))) != len(names):
@@ -121,6 +146,15 @@ def mirrored(first: Host, second: Host, third: Host) -> Mirrored:
 
 def replicated(first: Host, second: Host, third: Host, dtype: Fixed | None = None) -> Replicated:
     """A placement for secrets shared among three hosts. The default is `tc.fixed(24, 30)`."""
+    return Replicated((first, second, third), _fixed(dtype))
+
+
+def encrypted(owner: Host, evaluator: Host, dtype: Fixed | None = None) -> Encrypted:
+    """A placement for two parties: linear functions of the owner's values, for the owner."""
+    return Encrypted(owner, evaluator, _fixed(dtype))
+
+
+def _fixed(dtype: Fixed | None) -> Fixed:
     if not isinstance(dtype, Fixed | None):
         raise TraceError(f"dtype is a tc.fixed(integral, fractional), not {dtype!r}")
-    return Replicated((first, second, third), dtype or Fixed(24, 30))
+    return dtype or Fixed(24, 30)

@@ -19,6 +19,8 @@ from tercet.frontend.primitives import (
     secret_op,
 )
 from tercet.frontend.tensor import Tensor
+from tercet.frontend.trace import current
+from tercet.ir.placements import Encrypted
 from tercet.ir.types import FLOAT64, INT64, UINT64, Shape
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase  # In the order of NumPy's numbers.
@@ -170,7 +172,8 @@ def _contracted(terms: list[Term], output: str, lengths: dict[str, int]) -> Term
 
 
 def _chained(x: Tensor, steps: list[Step], factors: list[Tensor]) -> Tensor:
-    if len(steps) > 1 and x.dtype.kind == "f":  # One primitive, so that it rounds only once.
+    is_rounded = x.dtype.kind == "f" and not isinstance(current().secure, Encrypted)
+    if len(steps) > 1 and is_rounded:  # One primitive, so that it rounds only once.
         shape = (*steps[-1].dims[:2], factors[-1].shape[2])
         return secret_op("chain", x, *factors, dtype=FLOAT64, shape=shape, params=tuple(steps))
     for step, y in zip(steps, factors, strict=True):

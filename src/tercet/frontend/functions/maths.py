@@ -89,8 +89,7 @@ implements(np.rint)(real("rint"))
 
 @implements(np.round, np.around)
 def rounded(a: Tensor, decimals: int = 0) -> Any:
-    decimals, placement = operator.index(decimals), current().replicated
-    assert placement, "a secret has a replicated placement"
+    decimals, placement = operator.index(decimals), current().shared_among("rounding")
     if decimals >= 0:
         step = 10 ** min(decimals, 20)
         is_idle = a.dtype.kind != "f" or step > 2**placement.dtype.fractional  # Under half a unit.

@@ -1,0 +1,1 @@
+"""Ring-LWE encryption for sums of products: the owner encrypts, and the evaluator multiplies."""

@@ -1,0 +1,146 @@
+"""The encrypted placement: a linear function of the owner's values, in one request and reply.
+
+`lattice.encryption.scheme` has the cryptography. Here the bounds become its parameters.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from tercet.ir.calls import Hole, NumpyCall
+from tercet.ir.disclosures import Check, Disclosure
+from tercet.ir.errors import TraceError
+from tercet.ir.graph import Node
+from tercet.ir.intervals import Interval, around_zero
+from tercet.ir.placements import Encrypted
+from tercet.ir.types import UINT64, Array, Literal, Shape
+from tercet.lattice.encryption.parameters import MODULUS_BITS, Encoding, Product, choose
+from tercet.lattice.encryption.scheme import Exchange, word_count
+from tercet.protocols.circuit import Circuit, Message
+from tercet.protocols.clear import Clear, integer_range, require_inputs_visible, require_within
+
+_NOTHING = Literal(np.zeros(0, UINT64))
+_WIDER = "use a wider dtype, or floats"
+
+
+def admit(
+    circuit: Circuit, placement: Encrypted, x: Clear, bound: float | None, advice: str
+) -> Clear:
+    """Check a value that enters the linear function, so that all derived from it has bounds."""
+    limits = x.bounds or around_zero(Fraction(2**placement.dtype.integral))
+    limits = limits if bound is None else around_zero(Fraction(bound))
+    if x.array is None or not (x.bounds and x.bounds <= limits):
+        require_within(circuit, replace(x, advice=advice), limits)
+    if x.node.dtype.kind == "f":
+        require_inputs_visible(circuit, x.node, placement.dtype.fractional)
+    return Clear(x.node, x.bounds.clipped(limits) if x.bounds else limits, x.input_name)
+
+
+def decrypt(circuit: Circuit, placement: Encrypted, node: Node, operands: Sequence[Clear]) -> Clear:
+    """The operands are each side's summand, and then the two factors of each product."""
+    operands = [admit(circuit, placement, x, None, "") for x in operands]
+    (own, other), lefts, rights = operands[:2], operands[2::2], operands[3::2]
+    exchange = _exchange(placement, node, operands)
+    owner, evaluator = placement.names
+    at_owner, at_evaluator = frozenset([owner]), frozenset([evaluator])
+    key, blind, joint = (
+        circuit.draw(at, 1).node for at in (at_owner, at_evaluator, at_owner | at_evaluator)
+    )
+
+    def step(op: str, function: Any, args: Sequence[Node], dtype: Any, shape: Shape) -> Node:
+        template: Any = (tuple(map(Hole, range(len(args)))), {})
+        call = NumpyCall(op, function, template, f"({exchange})")
+        return circuit.add(op, args, (call,), dtype, shape, args[0].holders)
+
+    request = circuit.add("literal", (), (_NOTHING,), UINT64, (0,), at_evaluator)
+    if lefts:
+        args, size = [key, joint, *(x.node for x in lefts)], word_count(exchange.request_shapes)
+        request = step("encrypt", exchange.encrypt, args, UINT64, (size,))
+        request = circuit.send(request, Message(owner, evaluator, "ciphertext"))
+    args = [blind, joint, request, other.node, *(x.node for x in rights)]
+    reply = step("evaluate", exchange.evaluate, args, UINT64, (word_count(exchange.reply_shapes),))
+    reply = circuit.send(reply, Message(evaluator, owner, "reply"))
+    bound = Fraction(exchange.total.magnitude, 2**exchange.total.scale)
+    check = Check((owner,), "a decrypted integer", f"fit {node.dtype}", _WIDER, circuit.source)
+    limits = around_zero(bound * (1 + Fraction(1, 2**50)))
+    if node.dtype.kind != "f":
+        whole = integer_range(node.dtype)
+        limits = around_zero(bound).clipped(Interval(Fraction(whole.low), Fraction(whole.high)))
+        circuit.clear_checks += [check] * (limits != around_zero(bound))
+    finish = functools.partial(_decrypted, exchange, check, node.dtype, node.shape)
+    result = step("decrypt", finish, [key, reply, own.node], node.dtype, node.shape)
+    circuit.disclosures.append(Disclosure((owner,), _described(exchange, node), circuit.source))
+    return Clear(result, limits)
+
+
+def _exchange(placement: Encrypted, node: Node, operands: Sequence[Clear]) -> Exchange:
+    fractional = placement.dtype.fractional
+
+    def own_scale(x: Clear) -> int:
+        return fractional if x.node.dtype.kind == "f" else 0
+
+    def scale_of(left: Clear, right: Clear, is_derived: bool) -> int:
+        """A factor that is folded from several gets so many bits that its rounding cannot show."""
+        growth = _encoding(left, 0).magnitude * left.shape[2]
+        is_rounded = is_derived and own_scale(right)
+        return own_scale(left) + own_scale(right) + (growth.bit_length() if is_rounded else 0)
+
+    _, views, derived = node.params
+    factors = list(zip(operands[2::2], operands[3::2], strict=True))
+    scales = [scale_of(*pair, flag) for pair, flag in zip(factors, derived, strict=True)]
+    scale = max([*scales, fractional if node.dtype.kind == "f" else 0])
+    products = tuple(
+        Product(
+            (*left.shape, right.shape[2]),  # type: ignore[arg-type]
+            _encoding(left, own_scale(left)),
+            _encoding(right, scale - own_scale(left)),
+        )
+        for left, right in factors
+    )
+    magnitude = sum(_encoding(x, scale).magnitude for x in operands[:2])
+    magnitude += sum(x.sizes[2] * x.left.magnitude * x.right.magnitude for x in products)
+    if (parameters := choose(products, magnitude)) is None:
+        raise TraceError(
+            f"this result takes {magnitude.bit_length()} bits, which with its noise is past the "
+            f"{max(MODULUS_BITS.values())} that can be encrypted safely; declare tighter bounds "
+            "with tc.Input(host, bound=...), or multiply the evaluator's factors together first",
+            node.source,
+        )
+    return Exchange(parameters, products, views, Encoding(scale, magnitude), node.size)
+
+
+def _encoding(x: Clear, scale: int) -> Encoding:
+    assert x.bounds
+    return Encoding(scale, math.ceil(x.bounds.magnitude * 2**scale))
+
+
+def _decrypted(
+    exchange: Exchange, check: Check, dtype: np.dtype[Any], shape: Shape, *args: Array
+) -> Array:
+    units = exchange.decrypt(*args)
+    values = units.as_floats(exchange.total.scale)
+    if dtype.kind == "f":
+        return values.reshape(shape)
+    whole = units.wrapped().astype(dtype)
+    if np.any(abs(values - whole) >= 2.0 ** (8 * dtype.itemsize - 1)):  # Else it did not wrap.
+        raise check.failure()
+    return whole.reshape(shape)
+
+
+def _described(exchange: Exchange, node: Node) -> str:
+    parameters, scale = exchange.parameters, exchange.total.scale
+    what = f"{node.dtype} values of shape {node.shape}"
+    if scale:
+        what += f", exact and untruncated, to 2^-{scale}"
+    if node.scope.parent:
+        what += ", on each pass of the loop"
+    if exchange.products:
+        what += f"; encrypted with n = {parameters.degree} and a {parameters.modulus_bits}-bit q"
+    return what
