@@ -143,14 +143,16 @@ def _plan(roots: tuple[Expr, ...], given: int, *forms: Form) -> _Plan:
             _require_fit(tree.dtype, shape, targets[position])
             continue
         full = [inputs[slot] for slot in slots if inputs[slot][1] == shape]
-        is_fortran = full and all(steps == _strides(kind, shape, "F") for kind, _, steps in full)
+        is_fortran = full and all(
+            steps == dense_strides(kind, shape, "F") for kind, _, steps in full
+        )
         plan.results.append((shape, tree.dtype, "F" if is_fortran else "C"))
-        targets.append((tree.dtype, shape, _strides(tree.dtype, shape, plan.results[-1][2])))
+        targets.append((tree.dtype, shape, dense_strides(tree.dtype, shape, plan.results[-1][2])))
     for shape in dict.fromkeys(form[1] for form in targets if 0 not in form[1]):
         group = [k for k, form in enumerate(targets) if form[1] == shape]
         used = set[int]().union(*(read[k] for k in group))
         sources = [x if slot in used else (x[0], (), ()) for slot, x in enumerate(inputs)]
-        layouts = [_layout(form, shape) for form in (*sources, *(targets[k] for k in group))]
+        layouts = [layout_of(form, shape) for form in (*sources, *(targets[k] for k in group))]
         native = walk(this_processor(), [trees[k] for k in group], shape, layouts)
         positions = None if len(group) == len(trees) else group
         plan.calls.append((ArrayCall(native, len(layouts)), positions))
@@ -179,13 +181,13 @@ def _require_fit(dtype: np.dtype[Any], shape: Shape, target: Form) -> None:
         reach += stride * (length - 1)
 
 
-def _strides(dtype: np.dtype[Any], shape: Shape, order: str) -> Shape:
+def dense_strides(dtype: np.dtype[Any], shape: Shape, order: str) -> Shape:
     lengths = shape if order == "F" else shape[::-1]
     steps = tuple(itertools.accumulate(lengths, int.__mul__, initial=dtype.itemsize))[:-1]
     return steps if order == "F" else steps[::-1]
 
 
-def _layout(form: Form, shape: Shape) -> Layout:
+def layout_of(form: Form, shape: Shape) -> Layout:
     dtype, own_shape, strides = form
     steps = (step * (length > 1) for length, step in zip(own_shape, strides, strict=True))
     return Layout(dtype.itemsize, (*[0] * (len(shape) - len(own_shape)), *steps))
