@@ -54,9 +54,9 @@ def reveal(x: Any, to: Host | Mirrored | Iterable[Host]) -> Any:
                     f"only {placement.owner.name} can decrypt this; reveal it to "
                     f"{placement.owner.name}, alone or with others"
                 )
-            leaf = decrypted(leaf, placement)
-            if receivers == leaf.node.holders:
-                return leaf
+            leaf = plain = decrypted(leaf, placement)
+            if receivers == plain.node.holders:
+                return plain
         return record("reveal", [leaf], (), leaf.dtype, leaf.shape, receivers)
 
     return nests.transform(revealed, x)

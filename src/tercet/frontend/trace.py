@@ -27,7 +27,8 @@ from tercet.ir.source import Source
 _current: ContextVar[Trace | None] = ContextVar("trace", default=None)
 _LINEAR = {
     "convert", "add", "subtract", "negative", "multiply", "mask", "divide", "divide_finely",
-    "matmul", "sum", "weighted_sum", "reshape", "view", "take", "concatenate", "parameter", "result",
+    "matmul", "sum", "weighted_sum", "reshape", "view", "take", "concatenate",
+    "parameter", "result",
 }  # fmt: skip
 
 

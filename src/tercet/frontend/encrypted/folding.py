@@ -36,7 +36,7 @@ def folded(function: Callable[..., Any], *values: Tensor) -> Tensor:
     operands = widened(*values)
     result: Any = as_tensor(function(*operands))
     if result.dtype.kind == "f":
-        return result
+        return as_tensor(result)
     size: Any = as_tensor(function(*(abs(x.astype(FLOAT64)) for x in operands)))
     size = admitted(size, _LARGEST_INTEGER, _TOO_LARGE)
     return as_tensor(np.where(np.isfinite(size), result, 0))  # Always so; it keeps the check alive.
