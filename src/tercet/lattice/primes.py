@@ -22,18 +22,24 @@ def is_prime(number: int) -> bool:
     return True
 
 
-def find_primes(count: int, bits: int, n: int) -> list[int]:
-    """The largest `count` primes below 2^bits that are 1 modulo 2n, descending."""
-    return list(_largest(count, bits, n))
+def find_primes(count: int, bits: int, n: int, *, smallest: bool = False) -> list[int]:
+    """The largest `count` primes below 2^bits that are 1 modulo 2n, descending.
+
+    With `smallest` they are the smallest that have exactly so many bits, ascending.
+    """
+    return list(_search(count, bits, n, smallest))
 
 
 @functools.lru_cache(maxsize=256)
-def _largest(count: int, bits: int, n: int) -> tuple[int, ...]:
+def _search(count: int, bits: int, n: int, smallest: bool) -> tuple[int, ...]:
     candidates = range(2**bits - 2 * n + 1, 2 * n, -2 * n)
+    if smallest:
+        candidates = range(max(2 ** (bits - 1), 2 * n) + 1, 2**bits, 2 * n)
     primes = tuple(itertools.islice(filter(is_prime, candidates), count))
     if len(primes) < count:
+        size = f"of {bits} bits" if smallest else f"below 2^{bits}"
         raise InputError(
-            f"{count} primes below 2^{bits} that are 1 modulo {2 * n} were asked for, "
+            f"{count} primes {size} that are 1 modulo {2 * n} were asked for, "
             f"and there are only {len(primes)}; allow more bits"
         )
     return primes

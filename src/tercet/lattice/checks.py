@@ -1,0 +1,132 @@
+"""What the public functions ask of their arguments."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tercet.ir.errors import InputError
+from tercet.ir.types import UINT64, Array
+from tercet.lattice.primes import is_prime
+from tercet.lattice.residues import WIDE
+from tercet.lattice.transforms import LONGEST
+
+
+def whole(value: Any, name: str, low: int, high: int) -> int:
+    if not isinstance(value, int | np.integer) or not low <= value <= high:
+        raise InputError(f"{name} is an integer from {low:,} to {high:,}, not {value!r:.60}")
+    return int(value)
+
+
+def modulus(q: Any) -> int:
+    if type(q) is int and 1 < q < WIDE:
+        return q
+    if not isinstance(q, int | np.integer) or not 1 < q < WIDE:
+        raise InputError(f"a modulus is an integer from 2 to 2^62 - 1, not {q!r:.60}")
+    return int(q)
+
+
+def moduli(values: Any) -> tuple[int, ...]:
+    if not isinstance(values, Sequence | np.ndarray) or getattr(values, "ndim", 1) != 1:
+        raise InputError(f"moduli is a list of integers, not {values!r:.60}")
+    return tuple(map(modulus, values))
+
+
+def size(n: Any) -> int:
+    if not isinstance(n, int | np.integer) or not 2 <= n <= LONGEST or n & (n - 1):
+        raise InputError(
+            f"n, the length of the last axis, is a power of two from 2 to {LONGEST:,}, not {n!r:.60}"
+        )
+    return int(n)
+
+
+@functools.lru_cache(maxsize=1024)
+def require_transform(n: int, q: int) -> None:
+    if q % (2 * size(n)) != 1 or not is_prime(q):
+        fault = f"is {q % (2 * n)} modulo {2 * n}" if is_prime(q) else "is not prime"
+        raise InputError(
+            f"a transform of length {n} needs a prime that is 1 modulo {2 * n}, and {q} {fault}; "
+            "lattice.find_primes gives some"
+        )
+
+
+def integers(x: Any, name: str) -> Array:
+    if np.ma.is_masked(x):
+        raise InputError(f"{name} has masked elements; fill or drop them first")
+    try:
+        array = np.asarray(x)
+    except ValueError as error:
+        raise InputError(f"{name} is not an array: {error}") from None
+    if array.dtype.kind not in "iu":
+        raise InputError(f"{name} must hold integers of up to 64 bits, not {array.dtype}")
+    return array
+
+
+def words(x: Any, name: str) -> Array:
+    """A C-contiguous uint64 array. It is the caller's own where that is one already."""
+    if type(x) is np.ndarray and x.dtype is UINT64 and x.flags.c_contiguous:
+        return x
+    array = integers(x, name)
+    if array.dtype.kind == "i" and array.min(initial=0) < 0:
+        raise InputError(f"{name} has negative values; lattice.reduce gives their residues")
+    return np.asarray(array, UINT64, order="C")
+
+
+def polynomials(x: Any, q: Any) -> tuple[Array, int]:
+    """The arguments of a transform. Their values are left for its first pass to check."""
+    x, q = words(x, "x"), modulus(q)
+    if not x.ndim:
+        raise InputError("x is one number; a transform takes an array of shape (..., n)")
+    require_transform(x.shape[-1], q)
+    return x, q
+
+
+def refuse_unreduced(x: Array, q: int, name: str) -> NoReturn:
+    """The message has the place but not the value, which may be a secret."""
+    place = [int(k) for k in np.unravel_index(np.argmax(x >= q), x.shape)]
+    raise InputError(
+        f"{name}{place or ''} is not below its modulus {q}; lattice.reduce gives the residues"
+    )
+
+
+def residues(x: Any, q: int, name: str) -> Array:
+    array = words(x, name)
+    if array.size and array.max() >= q:
+        refuse_unreduced(array, q, name)
+    return array
+
+
+def in_residues(x: Any, moduli: Sequence[int], name: str, *axes: int) -> Array:
+    """An array of shape (..., *axes, moduli, n), each row reduced by its own modulus."""
+    array, wanted = words(x, name), (*axes, len(moduli))
+    if array.shape[-len(wanted) - 1 : -1] != wanted:
+        listed = ", ".join(map(str, wanted))
+        raise InputError(f"{name} must have the shape (..., {listed}, n), not {array.shape}")
+    largest = array.max(axis=(*range(array.ndim - 2), -1), initial=0)
+    for k, q in enumerate(moduli):
+        if largest[k] >= q:
+            refuse_unreduced(array * (np.arange(len(moduli)) == k)[:, None], q, name)
+    return array
+
+
+def common_shape(*arrays: Array) -> tuple[int, ...]:
+    try:
+        return np.broadcast_shapes(*(x.shape for x in arrays))
+    except ValueError:
+        raise InputError(f"arrays of shapes {[x.shape for x in arrays]} do not broadcast") from None
+
+
+def ciphertexts(a: Any, b: Any, listed: Any) -> tuple[Array, Array, tuple[int, ...]]:
+    """The arguments of a dyadic product, with their leading axes broadcast."""
+    if not (qs := moduli(listed)):
+        raise InputError("a dyadic product needs at least one modulus")
+    a, b = in_residues(a, qs, "a", 2), in_residues(b, qs, "b", 2)
+    if a.shape[-1] != b.shape[-1]:
+        raise InputError(f"a has {a.shape[-1]} coefficients and b has {b.shape[-1]}")
+    if a.shape != b.shape:
+        shape = common_shape(a, b)
+        a, b = np.broadcast_to(a, shape), np.broadcast_to(b, shape)
+    return a, b, qs
