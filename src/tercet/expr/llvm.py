@@ -105,6 +105,7 @@ class _Renderer:
             t=vector_type(code, dtype),
             e=element_type(dtype),
             b=vector_type(code, BOOL),
+            h=f"<{2 * code.lanes} x i{bits // 2}>",
             s=f"v{code.lanes}{f'f{bits}' if dtype.kind == 'f' else element_type(dtype)}",
             bits=f"splat (i{bits} {bits})",
         ).split("; "):

@@ -4,8 +4,8 @@ An op without a spelling for some type is a tree of other ops there; `expansions
 
 A spelling is keyed by the dtype kinds that it serves. It holds instructions separated by "; ",
 in which {0}, {1}, ... are the operands, {t} is their vector type, {e} its element type, {b} the
-matching boolean vector type, {s} the suffix of an intrinsic, {bits} the width of an element, and
-$0, $1, ... are the results of earlier instructions.
+matching boolean vector type, {h} the vector of the elements' halves, {s} the suffix of an intrinsic,
+{bits} the width of an element, and $0, $1, ... are the results of earlier instructions.
 """
 
 from __future__ import annotations
@@ -48,6 +48,11 @@ def _shift(name: str) -> str:
         f"{name} {{t}} {{0}}, {{1}}; icmp ult {{t}} {{1}}, {{bits}}; "
         "select {b} $1, {t} $0, {t} zeroinitializer"
     )
+
+
+def _on_halves(name: str) -> str:
+    halves = "bitcast {t} {0} to {h}; bitcast {t} {1} to {h}"
+    return f"{halves}; {name} {{h}} $0, $1; bitcast {{h}} $2 to {{t}}"
 
 
 _FILLING_SHIFT = (
@@ -131,6 +136,8 @@ STEPS: dict[str, dict[str, str]] = {
     "slow_quotient": {"i": "sdiv {t} {0}, {1}", "u": "udiv {t} {0}, {1}"},
     "slow_rem": {"f": "frem {t} {0}, {1}"},
     "rarely": {"biuf": _SELECT},
+    "add_halves": {"u": _on_halves("add")},  # Each half of an element by itself, with no carry.
+    "multiply_halves": {"u": _on_halves("mul")},
     # With AVX-512 IFMA, in eight lanes: a plus a half of the product of b's and c's low 52 bits.
     "add_low_half": {"u": _call("x86.avx512.vpmadd52l", 3).replace("{s}", "uq.512")},
     "add_high_half": {"u": _call("x86.avx512.vpmadd52h", 3).replace("{s}", "uq.512")},

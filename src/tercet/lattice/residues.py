@@ -161,8 +161,12 @@ class Words(System):
         quotient = x1 * w1 + (x1 * w0 >> 32) + (x0 * w1 >> 32)
         if self.is_native:
             return Lazy(x.tree * w.value - quotient * _Q, 4)
-        (w0, w1), (a0, a1), (b0, b1) = map(_halves, (w.value, quotient, _MINUS_Q))
-        return Lazy(x0 * w0 + a0 * b0 + ((x0 * w1 + x1 * w0) + (a0 * b1 + a1 * b0) << 32), 4)
+        # One product of halves, with one operand's swapped, gives both cross terms.
+        pairs = (x.tree, w.value), (quotient, _MINUS_Q)
+        crossed = [apply("multiply_halves", a, b << 32 | b >> 32) for a, b in pairs]
+        middle = apply("add_halves", *crossed)
+        lows = [(a & _HALF) * (b & _HALF) for a, b in pairs]
+        return Lazy((lows[0] + lows[1]) + ((middle << 32) + (middle & _HALF << 32)), 4)
 
     def reduce(self, x: Expr) -> Lazy:
         """`scale` takes any unsigned word."""
