@@ -151,14 +151,15 @@ class Tensor:
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         rewrite = (
-            "build arrays with np.stack([...]), convert with x.astype(...), and start an array to"
-            " assign into with np.zeros_like(x, shape=...)"
+            "build arrays with np.stack([...]), convert with x.astype(...), index a plain array as"
+            " tc.constant(array)[x], and start an array to assign into with"
+            " np.zeros_like(x, shape=...)"
         )
         return np.array(self._needs_value("become a plain NumPy array", rewrite), dtype)
 
-    def item(self) -> Any:
+    def item(self, *index: Any) -> Any:
         rewrite = "keep it as an array and use NumPy's functions on it, such as x.astype(float)"
-        return self._needs_value("become a Python number", rewrite).item()
+        return self._needs_value("become a Python number", rewrite).item(*index)
 
     def tolist(self) -> Any:
         return self._needs_value("become Python numbers", "write list(x) for its rows").tolist()
