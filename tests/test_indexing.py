@@ -95,7 +95,7 @@ def test_a_loop_assigns_to_its_carry_and_reads_a_view_of_a_changed_array():
         ("m[0, 0, 0]", "too many"),
         ("m[0.5]", "does not fit"),
         ("m[[True, False]]", "does not fit"),
-        ("m[m > 0]", "depends on the data"),
+        ("m[tc.share(m) > 0]", "depends on the data"),
         ("v[v > 0] = v", "depends on the data"),
         ("m[v > 0] = 0", "mask has the shape"),
         ("m[0] = m", "does not fit"),

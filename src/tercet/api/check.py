@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tercet.api.inputs import as_array
-from tercet.api.plan import Plan
+from tercet.api.plan import Plan, Stage
 from tercet.api.report import LineReport, Report
 from tercet.api.shadow import Shadow
 from tercet.compiler.probes import Probed, Watched
 from tercet.frontend.origins import Origin, recorded_in
 from tercet.ir.errors import RangeError
 from tercet.ir.graph import Node
+from tercet.ir.placements import Replicated
 from tercet.ir.source import Source
 from tercet.ir.types import BOOL, FLOAT64, Array, Fixed
-from tercet.runtime.forms import Form
 from tercet.runtime.local import LocalParties
 
 if TYPE_CHECKING:
@@ -38,12 +38,21 @@ class ProbedRun:
     ) -> None:
         self.name, inputs = computation.name, computation.inputs
         call = computation.bind(args, keywords)
-        # Plain arrays only: a kept secret is real data, which a report would show.
-        self._arrays = {name: as_array(name, call.arguments[name]) for name in inputs}
-        forms = {name: Form(x.dtype, x.shape) for name, x in self._arrays.items()}
+        for name, declared in inputs.items():
+            if isinstance(declared.owner, Replicated):  # A report would show a kept secret.
+                call.arguments[name] = as_array(name, call.arguments[name])
+        forms, self._arrays = computation.given(call)
         self._origins: dict[Node, Origin] = {}
-        with recorded_in(self._origins):
-            self.plan = Plan(computation.function, computation.on, inputs, forms, call, Probed)
+
+        def planned(stage: Stage | None) -> Plan:
+            with recorded_in(self._origins):
+                function, on = computation.function, computation.on
+                return Plan(function, on, inputs, forms, call, stage, Probed)
+
+        self.plan = planned(None)
+        if self.plan.trace.sizes:
+            _, stage = computation.sized(self.plan, call, lambda x: x.run_here(self._arrays, None))
+            self.plan = planned(stage)
         probed = self.plan.compiled
         assert isinstance(probed, Probed)
         self.watched = probed.watched
@@ -76,12 +85,15 @@ class ProbedRun:
         """In the order in which the run first reached them."""
         lines: dict[Source, LineReport] = {}
         passes = {node: iter(watched.passes()) for node, watched in self.watched.items()}
-        for node, expected in Shadow(self._origins, self._arrays).steps(self.plan.trace.program):
+        shadow = Shadow(self._origins, self._arrays)
+        for node, expected in shadow.steps(self.plan.trace.program):
             if (watched := self.watched.get(node)) is None:
                 continue
             line = lines.setdefault(node.source, LineReport(node.source, fixed))
             units, counts = next(passes[node], (None, np.ones(node.shape, bool)))
             actual = None if units is None else _values(watched, units[counts], node)
+            if node.op in ("joined", "shuffle") and actual is not None:  # Its order is random.
+                shadow.adopt(node, expected := actual.astype(node.dtype).reshape(node.shape))
             expected = None if expected is None else expected[counts]
             proved = _proved(watched)
             # A verdict comes late, and all that is computed in the meantime may be rubbish.

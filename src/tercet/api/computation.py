@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import enum
 import functools
 import inspect
@@ -16,13 +15,13 @@ import numpy as np
 from tercet.api.check import ProbedRun
 from tercet.api.explanation import Explanation
 from tercet.api.inputs import Input, given
-from tercet.api.plan import Plan
+from tercet.api.plan import Plan, Stage
 from tercet.api.report import Report
 from tercet.frontend.trace import is_tracing
-from tercet.ir.errors import InputError, TraceError
+from tercet.ir.errors import InputError, PeerError, TraceError
 from tercet.ir.placements import Placement
 from tercet.ir.types import Array, Literal
-from tercet.runtime.forms import PLAIN_DTYPES, Form
+from tercet.runtime.forms import PLAIN_DTYPES, AnyForm, Form
 from tercet.vm.fibers import Progress
 
 _PLANS_KEPT = 16  # Each keeps the memory of its last run.
@@ -74,12 +73,17 @@ class Computation:
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         if is_tracing():  # One computation may use another as a plain function.
             return self.function(*args, **keywords)
-        plan, arrays = self.prepare(args, keywords)
-        return plan.run_here(arrays, None)
+        return self._run_here(self.bind(args, keywords), None)
 
     def run(self, arguments: Mapping[str, Any], progress: Progress | None = None) -> Any:
         """Like a call by keywords. `progress` hears the rounds done and the rounds in all."""
-        plan, arrays = self.prepare((), arguments)
+        return self._run_here(self.bind((), arguments), progress)
+
+    def _run_here(self, call: inspect.BoundArguments, progress: Progress | None) -> Any:
+        forms, arrays = self.given(call)
+        plan = self.plan(forms, call)
+        if plan.trace.sizes:
+            plan = self.sized(plan, call, lambda stage: stage.run_here(arrays, None))[0]
         return plan.run_here(arrays, progress)
 
     def explain(self, /, *args: Any, **keywords: Any) -> Explanation:
@@ -93,16 +97,35 @@ class Computation:
     def prepare(
         self, args: tuple[Any, ...], keywords: Mapping[str, Any], *, runs: bool = True
     ) -> tuple[Plan, dict[str, Array]]:
-        call = self.bind(args, keywords)
-        forms, arrays = {}, {}
+        forms, arrays = self.given(call := self.bind(args, keywords), runs)
+        return self.plan(forms, call), arrays
+
+    def given(
+        self, call: inspect.BoundArguments, runs: bool = True
+    ) -> tuple[dict[str, AnyForm], dict[str, Array]]:
+        """Those of the private inputs. In `call`, a value is replaced by its bundle, or None."""
+        forms: dict[str, AnyForm] = {}
+        arrays = {}
         for name, declared in self.inputs.items():
             value = call.arguments[name]
             if type(value) is np.ndarray and value.dtype in PLAIN_DTYPES:
                 forms[name], arrays[name] = Form(value.dtype, value.shape), value
             else:
-                forms[name], own, _ = given(name, declared, value, declared.owner.names * runs)
-                arrays |= own
-        return self.plan(forms, call), arrays
+                found = given(name, declared, value, declared.owner.names * runs)
+                forms[name], call.arguments[name] = found.form, found.bundle
+                arrays |= found.arrays
+        return forms, arrays
+
+    def sized(
+        self, outline: Plan, call: inspect.BoundArguments, run: Callable[[Plan], Any]
+    ) -> tuple[Plan, Stage]:
+        """The last stage, after running those that each find a size."""
+        stage = Stage((), outline)
+        while (most := (plan := self.plan(outline.forms, call, stage)).largest_size) is not None:
+            if not 0 <= (size := int(run(plan))) <= most:
+                raise PeerError(f"a party announced a size of {size}, which cannot be")
+            stage = Stage((*stage.sizes, size), outline)
+        return plan, stage
 
     def bind(self, args: tuple[Any, ...], keywords: Mapping[str, Any]) -> inspect.BoundArguments:
         if args and len(args) == len(self._positional) and not keywords:  # Many times faster.
@@ -115,13 +138,15 @@ class Computation:
         call.apply_defaults()
         return call
 
-    def plan(self, forms: Mapping[str, Form], call: inspect.BoundArguments) -> Plan:
-        """Compile, or recall. The values that `call` has for private parameters are ignored."""
+    def plan(
+        self, forms: Mapping[str, AnyForm], call: inspect.BoundArguments, stage: Stage | None = None
+    ) -> Plan:
+        """Compile, or recall. Of the private values in `call`, only bundles' outlines matter."""
         public = {name: value for name, value in call.arguments.items() if name not in self.inputs}
-        key = (*forms.values(), *map(_fingerprint, public.values()))
+        key = (stage, *forms.values(), *map(_fingerprint, public.values()))
         with self._lock:
             plan = self._plans.pop(key, None)
-            plan = plan or Plan(self.function, self.on, self.inputs, forms, copy.copy(call))
+            plan = plan or Plan(self.function, self.on, self.inputs, forms, call, stage)
             self._plans[key] = plan
             if len(self._plans) > _PLANS_KEPT:
                 del self._plans[next(iter(self._plans))]

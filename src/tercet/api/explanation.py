@@ -72,12 +72,15 @@ class Explanation:
     def _inherent(self) -> list[Disclosure]:
         """What any run shows, before its own reveals."""
         plan, found = self._plan, ["the program and its public arguments"]
-        for name, (dtype, shape, _) in plan.forms.items():
+        for name, form in plan.forms.items():
             owner, bound = plan.inputs[name].owner, plan.inputs[name].bound
-            limit = "" if bound is None else f" within {bound:g}"
-            found.append(
-                f"that {' and '.join(owner.names)}'s {name} is {dtype} of shape {shape}{limit}"
+            limit = (
+                ""
+                if bound is None
+                else f" within {bound if isinstance(bound, dict) else f'{bound:g}'}"
             )
+            what = plan.descriptions.get(name) or f"{form[0]} of shape {form[1]}"
+            found.append(f"that {' and '.join(owner.names)}'s {name} is {what}{limit}")
         if self.guards:
             found.append("whether the run is refused, when, and by which owner or pair of checkers")
         return [Disclosure(self.parties, what) for what in found]
@@ -89,6 +92,8 @@ class Explanation:
         for receivers, what, source in self.disclosures:
             who = "everyone" if receivers == self.parties else ", ".join(receivers)
             lines.append(f"  {Disclosure((who,), what, source)}")
+        if self._plan.trace.sizes:
+            lines.append("  Sizes that depend on the data are shown, and costed, at their largest.")
         if self.guards:
             lines += ["", "Guards", *(f"  {guard}" for guard in self.guards)]
         lines += ["", f"Cost: {self.rounds:,} rounds, {self.bytes:,} bytes"]

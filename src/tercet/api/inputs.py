@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tercet.api.bundles import FROM_OUTLINE, Bound, Bundle, as_bundle
 from tercet.frontend.privacy import checked_bound
+from tercet.ir import nests
 from tercet.ir.errors import InputError, TraceError
-from tercet.ir.placements import Encrypted, Placement, Replicated
+from tercet.ir.placements import Encrypted, Host, Placement, Replicated
 from tercet.ir.types import Array
 from tercet.protocols.keeping import part_name
-from tercet.runtime.forms import Form
+from tercet.runtime.forms import AnyForm, BundleForm, Form
 from tercet.runtime.kept import Kept
 
 
@@ -21,11 +23,12 @@ from tercet.runtime.kept import Kept
 class Input:
     """A private parameter. `bound` is public: the largest magnitude that its values may have.
 
+    The bound of a table may be a dict, by column.
     With a replicated placement as its owner, it takes a secret that an earlier run kept.
     """
 
     owner: Placement
-    bound: float | None = None
+    bound: Bound = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.owner, Placement) or isinstance(self.owner, Encrypted):
@@ -33,17 +36,21 @@ class Input:
         if self.bound is not None:
             if isinstance(self.owner, Replicated):
                 raise TraceError("a kept secret brings its own bounds; tighten them with tc.narrow")
-            object.__setattr__(self, "bound", checked_bound(self.bound))
+            bound = dict(self.bound) if isinstance(self.bound, Mapping) else self.bound
+            object.__setattr__(self, "bound", nests.transform(checked_bound, bound))
 
 
 class Given(NamedTuple):
-    form: Form
+    form: AnyForm
     arrays: dict[str, Array]  # By the names that the bytecode has for them.
     identity: str = ""  # Of a kept secret.
+    bundle: Bundle | None = None
 
 
 def given(name: str, declared: Input, value: Any, parties: Sequence[str]) -> Given:
     """Check a value. Of a kept secret, these parties' parts are needed; a sample may stand in."""
+    if (bundle := as_bundle(value)) is not None:
+        return _of_bundle(name, declared, bundle, bool(parties))
     pieces = list(value) if isinstance(value, list | tuple) else [value]
     is_kept = bool(pieces) and all(isinstance(piece, Kept) for piece in pieces)
     if not (is_kept and isinstance(declared.owner, Replicated)):
@@ -63,6 +70,39 @@ def given(name: str, declared: Input, value: Any, parties: Sequence[str]) -> Giv
             f"that of {' and '.join(missing)} is needed"
         )
     return Given(kept.form, {part_name(name, at): x for at, x in kept.parts.items()}, kept.identity)
+
+
+def _of_bundle(name: str, declared: Input, bundle: Bundle, runs: bool) -> Given:
+    if not isinstance(declared.owner, Host):
+        raise InputError(
+            f"the input {name!r} is a {bundle.kind}, which needs one host as its owner"
+        )
+    if bundle.is_stand_in and runs:
+        raise InputError(
+            f"the input {name!r} is only the outline of a {bundle.kind}, with no values"
+        )
+    arrays = {part: as_array(name_of(name, part), x) for part, x in bundle.arrays().items()}
+    parts = tuple((part, Form(x.dtype, x.shape)) for part, x in arrays.items())
+    named = {name_of(name, part): x for part, x in arrays.items()}
+    return Given(BundleForm(bundle.kind, bundle.outline(), parts), named, bundle=bundle)
+
+
+def tracing_bundle(name: str, form: BundleForm, value: Any) -> Bundle:
+    """This party's own bundle or stand-in, or else one from its owner's outline."""
+    if isinstance(value, Bundle):
+        if (value.kind, value.outline()) != (form.kind, form.outline):
+            raise InputError(f"the {value.kind} given for {name!r} is not the one of its owner")
+        return value
+    if form.kind not in FROM_OUTLINE:
+        raise InputError(f"every party gives the input {name!r}: those but its owner, its skeleton")
+    try:
+        return FROM_OUTLINE[form.kind](form.outline)
+    except ValueError:
+        raise InputError(f"the owner of the input {name!r} describes it wrongly") from None
+
+
+def name_of(name: str, part: str) -> str:
+    return f"{name}[{part}]"
 
 
 def as_array(name: str, value: Any) -> Array:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from tercet.api.bundles import Bundle
 from tercet.api.computation import Computation
 from tercet.api.explanation import Explanation
 from tercet.api.inputs import Given, given
@@ -21,7 +22,8 @@ from tercet.api.plan import Plan
 from tercet.ir import nests
 from tercet.ir.errors import InputError, PeerError, RangeError
 from tercet.ir.placements import Host, Mirrored, Replicated, Secure
-from tercet.ir.types import Literal
+from tercet.ir.types import Array, Literal
+from tercet.runtime.forms import Form
 from tercet.vm.fibers import Progress, drive
 
 if TYPE_CHECKING:  # Loading TLS would slow down every `import tercet`.
@@ -114,13 +116,23 @@ class Channel:
         with self._alone(), self._failing_together():
             plan = self._agree(computation, call, agreement, approve)
             peers = [name for name in plan.compiled.parties if name != self._name]
-            with plan.machine(self._name) as machine:
-                with contextlib.closing(machine.fiber(arrays, agreement.keys)) as fiber:
-                    rounds = carry(fiber, self._links, self._name, plan.compiled)
-                    drive(rounds, plan.compiled.round_count, progress)
-                # No party keeps a result of a run that another party could not finish.
-                self._links.swap(dict.fromkeys(peers, b""))
-                outputs = machine.outputs(machine.program.outputs)
+
+            def execute(stage: Plan, progress: Progress | None) -> dict[int, Array]:
+                if stage.trace.known_sizes is not None:  # It is not the one that was agreed on.
+                    self._require_memory(stage.compiled.program(self._name).memory, "this run")
+                    agreement.forget_keys()
+                    agreement.confirm(peers, stage.compiled.digest, stage.compiled.keys)
+                with stage.machine(self._name) as machine:
+                    with contextlib.closing(machine.fiber(arrays, agreement.keys)) as fiber:
+                        rounds = carry(fiber, self._links, self._name, stage.compiled)
+                        drive(rounds, stage.compiled.round_count, progress)
+                    # No party keeps a result of a run that another party could not finish.
+                    self._links.swap(dict.fromkeys(peers, b""))
+                    return machine.outputs(machine.program.outputs)
+
+            if plan.trace.sizes:
+                plan, _ = computation.sized(plan, call, lambda stage: execute(stage, None)[0])
+            outputs = execute(plan, progress)
         return plan.results(outputs, agreement.identity(plan.compiled.parties))
 
     def _own_inputs(
@@ -131,12 +143,12 @@ class Channel:
         call.arguments.update(arguments)
         for name, declared in computation.inputs.items():
             if self._name not in declared.owner.names:
-                if call.arguments.get(name) is not None:
+                value = call.arguments.setdefault(name, None)
+                if value is not None and not (isinstance(value, Bundle) and value.is_stand_in):
                     owners = " and ".join(declared.owner.names)
                     raise InputError(
                         f"{name!r} is an input of {owners}; {self._name} gives only its own"
                     )
-                call.arguments[name] = None
         call.apply_defaults()
         if missing := [
             name for name in computation.signature.parameters if name not in call.arguments
@@ -149,6 +161,7 @@ class Channel:
         for name, declared in computation.inputs.items():
             if self._name in declared.owner.names:
                 own[name] = given(name, declared, call.arguments[name], [self._name])
+                call.arguments[name] = own[name].bundle
                 if isinstance(declared.owner, Replicated) and not own[name].identity:
                     raise InputError(f"the input {name!r} takes this party's part of a kept secret")
         return call, own
@@ -168,11 +181,13 @@ class Channel:
             name: agreement.form_of(name, x.owner.names) for name, x in computation.inputs.items()
         }
         for name, form in forms.items():
-            self._require_memory(form.footprint, f"the input {name!r} of shape {form.shape}")
+            shape = f" of shape {form.shape}" if isinstance(form, Form) else ""
+            self._require_memory(form.footprint, f"the input {name!r}{shape}")
         plan = computation.plan(forms, call)
         if self._name not in plan.compiled.parties:
             raise InputError(f"{self._name} takes no part in {computation.name}")
-        self._require_memory(plan.compiled.program(self._name).memory, "this run")
+        if not plan.trace.sizes:
+            self._require_memory(plan.compiled.program(self._name).memory, "this run")
         if approve:
             approve(Explanation(computation.name, plan))
         agreement.confirm(core, plan.compiled.digest, plan.compiled.keys)

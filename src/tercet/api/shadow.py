@@ -36,6 +36,10 @@ class Shadow:
                 self._values[node] = self._value(node)
             yield node, self._values[node]
 
+    def adopt(self, node: Node, value: Array) -> None:
+        """Go on with this value for the node of the last step."""
+        self._values[node] = value
+
     def _loop(self, node: Node) -> Iterator[Step]:
         body, count = node.params
         carried, rows = len(body.parameters) - 1, []

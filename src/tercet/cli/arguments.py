@@ -13,8 +13,8 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 from tercet.api.inputs import Input
-from tercet.api.loading import FILE_NAME, load_input
 from tercet.ir.errors import InputError
+from tercet.loading.inputs import FILE_NAME, load_input
 
 Assignments = Annotated[
     list[str] | None,

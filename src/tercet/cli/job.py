@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from tercet.api.loading import load_job, split_reference
+from tercet.loading.jobs import load_job, split_reference
 
 __all__ = ["JobReference", "load_job", "split_reference"]
 

@@ -140,11 +140,21 @@ class _Audit:
                 pending += term.args[: 1 if term.op in ("send", "index") else 2]
             elif term.op not in ("draw", "constant"):
                 return False
-        is_new = len(orders) == 1 and ((order := orders.pop()), receiver) not in self.spent
-        if is_new and order.op == "permutation" and order.scope is self.graph:
-            self.spent.add((order, receiver))
-            return True
-        return False
+        return len(orders) == 1 and self.spends(orders.pop(), receiver)
+
+    def spends(self, order: Node, receiver: str) -> bool:
+        """Whether this is a random order that the receiver lacks, and has seen no trace of."""
+        if order.op != "permutation" or (order, receiver) in self.spent:
+            return False
+        self.spent.add((order, receiver))
+        return self.is_unknown_draw(order.args[0], receiver)
+
+    def is_unknown_draw(self, node: Node, receiver: str) -> bool:
+        return (
+            node.op == "draw"
+            and node.scope is self.graph
+            and not {receiver, *EVERYONE} & node.params[0].holders
+        )
 
     def is_declared(self, node: Node) -> bool:
         """Whether a message is a disclosure of the form that it claims."""
@@ -169,6 +179,17 @@ class _Audit:
                     and self.is_freshly_seeded(origin, message.receiver)
                     and (message.receiver, node.source) in self.entitled
                 )
+            case "tags":
+                return (
+                    origin.op == "tags"
+                    and (message.receiver, node.source) in self.entitled
+                    and self.is_unknown_draw(origin.args[0], message.receiver)
+                    and self.spends(origin.args[1].args[0], message.receiver)
+                )
+            case "places":
+                return origin.op == "places" and self.spends(
+                    origin.args[0].args[0], message.receiver
+                )
             case "public":
                 holders = [x.holders for x in origin.args]
                 return origin.op == "numpy" and all(
@@ -187,7 +208,7 @@ class _Audit:
                 return False
             if len(set(users)) < len(users) or not set(users) <= _ENCRYPTION:
                 return False
-        return not {receiver, *EVERYONE} & step.args[0].params[0].holders
+        return self.is_unknown_draw(step.args[0], receiver)
 
     def strike_out(self, receiver: str, standing: list[Node]) -> None:
         while standing:
@@ -235,10 +256,5 @@ class _Audit:
         return term.op in ops and term.scope is self.graph and term.width >= message.width
 
     def can_mask(self, term: Node, message: Node, receiver: str) -> bool:
-        return (
-            term.op == "draw"
-            and term.scope is self.graph
-            and term.size == message.size
-            and term.width >= message.width
-            and not {receiver, *EVERYONE} & term.params[0].holders
-        )
+        is_whole = term.size == message.size and term.width >= message.width
+        return is_whole and self.is_unknown_draw(term, receiver)

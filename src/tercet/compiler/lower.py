@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from fractions import Fraction
 
@@ -18,6 +18,7 @@ from tercet.protocols.bits import Bits
 from tercet.protocols.circuit import Circuit
 from tercet.protocols.clear import Clear, holders_in_order, integer_range, require_within, told
 from tercet.protocols.control import Secret, Value
+from tercet.protocols.joining import Join
 from tercet.protocols.numbers import Number
 from tercet.protocols.rules import RULES, Op, Rule
 from tercet.protocols.rules.arithmetic import guard_bits
@@ -48,6 +49,7 @@ class Lowering:
         self.subroutines = control.Subroutines(self.verdicts)
         self.values: dict[Node, Value] = {}
         self.loops: dict[Node, list[Value]] = {}
+        self.joins: dict[Node, list[Callable[[Number], Number]]] = {}
         self.shared: dict[Node, Secret] = {}  # The secret forms of clear values.
         self.kept: dict[Node, dict[Holders, Node]] = {}
         self.failures: dict[Node, Failures] = {}  # Those that a `where` may still discard.
@@ -70,6 +72,8 @@ class Lowering:
             self.circuit.source = node.source
             if node.op == "loop":
                 self.loops[node] = self.loop(node)
+            elif node.op == "match":
+                self.joins[node] = self.join(node).matched(node.size)
             elif node.op != "parameter":
                 self.define(node, self.value(node))
 
@@ -80,6 +84,12 @@ class Lowering:
             return self.reveal(node)
         if node.op == "keep":
             return self.keep(node)
+        if node.op == "match_count":
+            return Clear(self.join(node).count())
+        if node.op == "joined":
+            column = self.secret(node.args[1])
+            assert isinstance(column, Number)
+            return self.joins[node.args[0]][int(node.params[0])](column)
         if node.op == "kept":
             return keeping.restore(self.trio, node)
         return self.secret_op(node) if node.is_secret else self.clear_op(node)
@@ -206,6 +216,8 @@ class Lowering:
             if node.shape == ()
             else f"{node.dtype} values of shape {node.shape}"
         )
+        if node.params:  # A size, which says what it is of.
+            (what,) = node.params
         if node.scope is not self.program:
             what += ", on each pass of the loop"
         self.circuit.disclosures.append(Disclosure(tuple(receivers), what, node.source))
@@ -218,6 +230,9 @@ class Lowering:
         return Clear(
             sharing.reveal(value, receivers, node.dtype), bounds.widened(value.reach, node.dtype)
         )
+
+    def join(self, node: Node) -> Join:
+        return Join(self.trio, [self.clear(keys).node for keys in node.args])
 
     def keep(self, node: Node) -> Clear:
         """One pair's part."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tercet.ir.calls import Hole, NumpyCall
+from tercet.ir.calls import NumpyCall
 from tercet.ir.graph import Node
 from tercet.ir.views import View
 from tercet.kernels.base import Kernel
@@ -20,7 +20,7 @@ from tercet.kernels.ring_matmul import Matmul
 from tercet.kernels.subset_sums import SubsetSums
 from tercet.vm.bytecode import Apply, Buffer
 
-_DIFFER = NumpyCall("differ", lambda a, b: np.any(a != b), ((Hole(0), Hole(1)), {}))
+_DIFFER = NumpyCall.of("differ", lambda a, b: np.any(a != b), 2)
 
 
 def flat(count: int) -> View:
@@ -53,7 +53,7 @@ def _kernel(node: Node, sources: Sequence[Buffer], target: Buffer) -> Kernel:
     sizes = [buffer.itemsize for buffer in (*sources, target)]
     types = tuple((x.dtype, x.shape) for x in (*node.args, node))
     match node.op:
-        case "numpy" | "encrypt" | "evaluate" | "decrypt":
+        case "numpy" | "encrypt" | "evaluate" | "decrypt" | "tags" | "places":
             return ClearCall(node.params[0], types, node.source)
         case "map":
             tree, views = node.params

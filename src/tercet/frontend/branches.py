@@ -14,14 +14,13 @@ import numpy as np
 from tercet.frontend.loops import matching, present, refilled, repeat
 from tercet.frontend.primitives import as_tensor, converted, moved
 from tercet.frontend.tensor import Tensor
-from tercet.frontend.trace import current, is_tracing
+from tercet.frontend.trace import DISCLOSING, current, is_tracing
 from tercet.ir import nests
 from tercet.ir.errors import TraceError
 from tercet.ir.graph import Node
 from tercet.ir.placements import EVERYONE, Host, pinned
 
 _UNENDING = 2**62
-_DISCLOSING = ("reveal", "keep", "decrypt")
 
 
 def cond(
@@ -39,7 +38,7 @@ def cond(
     def side(function: Callable[..., Any]) -> Any:
         with current().branch() as made:  # Copies, so that neither side can change the other's.
             result = function(*nests.transform(_copied, operands))
-        if any(node.op in _DISCLOSING for node in made):
+        if any(node.op in DISCLOSING for node in made):
             raise TraceError("a branch cannot reveal or keep; do that to the result of tc.cond")
         return result
 
@@ -108,7 +107,7 @@ def _held(nest: Any) -> Any:
 
 
 def _is_own(node: Node, host: Host) -> bool:
-    return node.op not in _DISCLOSING and node.holders in (EVERYONE, host.holders)
+    return node.op not in DISCLOSING and node.holders in (EVERYONE, host.holders)
 
 
 def _sole_host(values: Sequence[Tensor]) -> Host | None:

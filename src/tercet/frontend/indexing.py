@@ -10,8 +10,8 @@ from tercet.frontend import keys, windows
 from tercet.frontend.assignment import positions_of, with_item
 from tercet.frontend.keys import ALL, Key
 from tercet.frontend.primitives import as_tensor, flat_positions, picked, reshaped, taken, viewed
+from tercet.frontend.sizes import places_of
 from tercet.frontend.tensor import Tensor, Tie
-from tercet.frontend.trace import describe
 from tercet.ir import nests
 from tercet.ir.errors import TraceError
 from tercet.ir.types import Shape
@@ -41,18 +41,30 @@ def _by_public(x: Tensor, key: Key) -> Tensor:
 
 
 def _by_traced(x: Tensor, key: Key) -> Tensor:
-    for part in keys.traced(key):
-        if part.dtype.kind == "b":
-            raise TraceError(
-                f"selecting by a mask that is {describe(part.node)} gives a size that depends on "
-                "the data; keep the shape, as in np.where(mask, x, 0)"
-            )
+    key = _without_masks(key, x.shape)
     is_known = keys.is_known_with(key, x)
     if not keys.is_basic(key):
         return taken(x, positions_of(x.shape, key)) if is_known else _by_secret(x, key)
     result = windows.window(x, key) if is_known else _by_secret(x, key).copy()
     tie = Tie(x, lambda base: _by_traced(base, key), lambda base, new: with_item(base, key, new))
     return result.tied(tie, x.layout.then(lambda array: array[windows.at_start(key)]))
+
+
+def _without_masks(key: Key, shape: Shape) -> Key:
+    """A traced mask becomes the places that it selects, whose number is then disclosed."""
+    parts: list[Any] = []
+    masks: dict[int, Tensor] = {}
+    for part in key:
+        if isinstance(part, Tensor) and part.dtype.kind == "b":
+            masks[len(parts)] = part
+            parts += places_of(part)
+        else:
+            parts.append(part)
+    for position, mask in masks.items():
+        axis = keys.axes_of(tuple(parts), len(shape))[position]
+        if shape[axis : axis + mask.ndim] != mask.shape:
+            raise IndexError(f"the mask has the shape {mask.shape}")
+    return tuple(parts)
 
 
 def _by_secret(x: Tensor, key: Key) -> Tensor:

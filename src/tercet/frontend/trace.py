@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -25,6 +25,7 @@ from tercet.ir.placements import (
 from tercet.ir.source import Source
 
 _current: ContextVar[Trace | None] = ContextVar("trace", default=None)
+DISCLOSING = ("reveal", "keep", "decrypt")
 _LINEAR = {
     "convert", "add", "subtract", "negative", "multiply", "mask", "divide", "divide_finely",
     "matmul", "sum", "weighted_sum", "reshape", "view", "take", "concatenate",
@@ -33,9 +34,10 @@ _LINEAR = {
 
 
 class Trace(Builder):
-    def __init__(self, on: Placement) -> None:
+    def __init__(self, on: Placement, known_sizes: Sequence[int] | None = None) -> None:
         super().__init__()
-        self.on = on
+        self.on, self.known_sizes = on, known_sizes
+        self.sizes: dict[Node, tuple[Node, int]] = {}  # For each count, its disclosure and value.
         self.secure = on if isinstance(on, Secure) else None
         self.parties = dict.fromkeys(on.names)
         self._branches: list[list[Node]] = []

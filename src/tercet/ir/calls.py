@@ -29,6 +29,11 @@ class NumpyCall:
     settings: str = ""  # The template, as text.
     pick: int = 0  # Of several results.
 
+    @staticmethod
+    def of(name: str, function: Callable[..., Any], arity: int, settings: str = "") -> NumpyCall:
+        """A call on the operands alone. The name and settings must tell the function apart."""
+        return NumpyCall(name, function, (tuple(map(Hole, range(arity))), {}), settings)
+
     def __repr__(self) -> str:
         return f"{self.name}{self.settings}" + (f"[{self.pick}]" if self.pick else "")
 

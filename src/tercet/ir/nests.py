@@ -6,6 +6,14 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 
+class Nest:
+    """A container of another kind, such as a table."""
+
+    def transformed(self, function: Callable[[Any], Any]) -> Any:
+        """A like container, with each item replaced, always in the same order."""
+        raise NotImplementedError
+
+
 def transform(function: Callable[[Any], Any], nest: Any) -> Any:
     """The same nesting, with each leaf replaced."""
     if isinstance(nest, dict):
@@ -13,6 +21,8 @@ def transform(function: Callable[[Any], Any], nest: Any) -> Any:
     if isinstance(nest, tuple | list):
         items = [transform(function, item) for item in nest]
         return nest._make(items) if hasattr(nest, "_make") else type(nest)(items)
+    if isinstance(nest, Nest):
+        return nest.transformed(lambda item: transform(function, item))
     return function(nest)
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from tercet.expr.aes import KEY_BYTES
 from tercet.ir.errors import PeerError
-from tercet.runtime.forms import Form
+from tercet.runtime.forms import AnyForm, read_form
 from tercet.runtime.network import Links
 from tercet.runtime.network.frames import printable, rubbish
 from tercet.vm.bytecode import KeyName
@@ -30,7 +30,7 @@ class MismatchError(PeerError):
 class Offer:
     """What a party says of one of its inputs."""
 
-    form: Form
+    form: AnyForm
     owners: tuple[str, ...]
     mark: str  # Several owners must hold the same value, or parts of the same one.
 
@@ -74,7 +74,7 @@ class Agreement:
                 case _:
                     raise _rubbish(peer)
 
-    def form_of(self, name: str, owners: Sequence[str]) -> Form:
+    def form_of(self, name: str, owners: Sequence[str]) -> AnyForm:
         """The form that all owners of an input give it."""
         for owner in owners:
             if name not in self._heard[owner]:
@@ -82,7 +82,8 @@ class Agreement:
         (form, mark), *others = (self._heard[owner][name] for owner in owners)
         for owner, other in zip(owners[1:], others, strict=True):
             if other != (form, mark):
-                cause = "parts that different runs kept" if form.encoding else "different values"
+                is_kept = getattr(form, "encoding", None)
+                cause = "parts that different runs kept" if is_kept else "different values"
                 raise MismatchError(f"{owners[0]} and {owner} give {cause} for the input {name!r}")
         return form
 
@@ -111,6 +112,10 @@ class Agreement:
                     )
                 case _:
                     raise _rubbish(peer)
+
+    def forget_keys(self) -> None:
+        """Before each program: their counters all start at zero, so they must not share a key."""
+        self.keys = {}
 
     def identity(self, parties: Sequence[str]) -> str:
         """Of this run: these parties all compute the same, and no other run has it."""
@@ -148,10 +153,10 @@ def _rubbish(peer: str) -> PeerError:
     return rubbish(peer, "a set-up message that makes no sense")
 
 
-def _read_offer(peer: str, data: Any) -> tuple[Form, str]:
+def _read_offer(peer: str, data: Any) -> tuple[AnyForm, str]:
     try:
         form, mark = data
-        return Form.from_json(form), mark
+        return read_form(form), mark
     except (ValueError, TypeError):
         raise _rubbish(peer) from None
 

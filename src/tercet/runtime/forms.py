@@ -44,6 +44,35 @@ class Form(NamedTuple):
         raise ValueError("it does not describe an array")
 
 
+class BundleForm(NamedTuple):
+    """Of an input that is several arrays."""
+
+    kind: str
+    outline: str
+    parts: tuple[tuple[str, Form], ...]
+
+    @property
+    def footprint(self) -> int:
+        return sum(form.footprint for _, form in self.parts)
+
+    def to_json(self) -> list[Any]:
+        return [self.kind, self.outline, [[name, form.to_json()] for name, form in self.parts]]
+
+
+AnyForm = Form | BundleForm
+
+
+def read_form(data: Any) -> AnyForm:
+    """Raises ValueError or TypeError for anything that `to_json` could not have written."""
+    match data:
+        case [str(kind), str(outline), list(parts)]:
+            forms = {str(name): Form.from_json(form) for name, form in parts}
+            if any(form.encoding for form in forms.values()):
+                raise ValueError("a kept secret is no part of a bundle")
+            return BundleForm(kind, outline, tuple(forms.items()))
+    return Form.from_json(data)
+
+
 def _is_sound(encoding: Encoding) -> bool:
     scale, low, high = encoding
     return abs(scale) < WIDEST and low <= high and fits(Interval(low, high))

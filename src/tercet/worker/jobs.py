@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from tercet.api.computation import Computation
-from tercet.api.loading import load_input, load_job, split_reference
 from tercet.ir.errors import InputError
+from tercet.loading.inputs import load_input
+from tercet.loading.jobs import load_job, split_reference
 from tercet.runtime.settings import allow_only, read_settings
 from tercet.worker.credentials import read_certificate
 from tercet.worker.protocol import JOB_NAME, Refusal

@@ -1,21 +1,13 @@
-"""Load the computation that `job.py:train` names, and its inputs from files."""
+"""Load the computation that `job.py:train` names."""
 
 from __future__ import annotations
 
-import re
 import sys
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 from tercet.api.computation import Computation
-from tercet.api.inputs import Input
 from tercet.ir.errors import InputError
-from tercet.ir.placements import Replicated
-from tercet.runtime.files import read_input
-from tercet.runtime.kept import SUFFIX, Kept
-
-FILE_NAME = re.compile(r".*\.(csv|tsv|txt|npy)|[^'\"]*/[^'\"]*", re.IGNORECASE)
 
 
 def split_reference(reference: str) -> tuple[Path, str]:
@@ -54,19 +46,3 @@ def _execute(path: Path) -> ModuleType:
     sys.path.insert(0, str(path.resolve().parent))
     exec(compile(source, module.__file__, "exec", dont_inherit=True), vars(module))
     return module
-
-
-def load_input(path: Path, declared: Input | None, party: str | None) -> tuple[Any, list[Path]]:
-    """The value of a parameter, which is public if not `declared`, and the files that held it."""
-    if declared and (parts := _kept_files(path, declared, party)):
-        return [Kept.load(part) for part in parts], parts
-    return read_input(path), [path]
-
-
-def _kept_files(path: Path, declared: Input, party: str | None) -> list[Path]:
-    """`out/model` stands for `out/model.clinic.kept`, and so on for each party that runs here."""
-    if path.suffix == SUFFIX:
-        return [path]
-    if not isinstance(declared.owner, Replicated) or FILE_NAME.fullmatch(path.name):
-        return []
-    return [Path(f"{path}.{name}{SUFFIX}") for name in ([party] if party else declared.owner.names)]

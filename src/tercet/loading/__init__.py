@@ -1,0 +1,1 @@
+"""Jobs and their inputs from files, for the command line and the worker."""
