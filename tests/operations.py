@@ -64,7 +64,7 @@ REALS = [
         np.isfinite(x); np.isinf(x); np.isnan(x); np.astype(x, np.int32); np.astype(x, bool)
         """,
     ),
-    *rows(PRODUCT, "np.multiply(x, y); np.multiply(x, 1e-3); np.square(x)"),
+    *rows(PRODUCT, "np.multiply(x, y); np.multiply(x, 1e-3); np.square(x); np.remainder(x, 0.1)"),
     *rows(
         CLOSE,
         """

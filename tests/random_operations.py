@@ -27,7 +27,8 @@ ANYTHING = around_zero(Fraction(2**200))  # More than a ring holds, so the run m
 
 class Operation(NamedTuple):
     """The letters of `operands`: a `s`ecret, one that is an `i`nteger, a secret or public `t`erm,
-    a public `f`actor, `d`ivisor or `b`ound, a `l`ength, a shift's `p`laces, and a loop's `c`ounter.
+    a public `f`actor, `d`ivisor, `m`odulus or `b`ound, a `l`ength, a shift's `p`laces, and a loop's
+    `c`ounter.
     """
 
     template: str
@@ -208,8 +209,10 @@ WHOLE = [
     Operation("np.floor({0})", "s", stepped(math.floor)),
     Operation("np.rint({0})", "s", stepped(round)),
     Operation("{0}.astype(np.int64)", "s", stepped(math.trunc)),
-    Operation("{0} // {1}", "st", floor_quotient),
-    Operation("{0} % {1}", "st", remainder),
+    Operation("{0} // {1}", "ss", floor_quotient),
+    Operation("{0} % {1}", "ss", remainder),
+    Operation("{0} // {1}", "sm", floor_quotient),
+    Operation("{0} % {1}", "sm", lambda u, x, y: remainder(u, x, y) + around_zero(u)),
     Operation("{0} << {1}", "ip", lambda u, x, places: x * point(2**places.low)),
     Operation("{0} >> {1}", "ip", lambda u, x, places: floor_quotient(u, x, point(2**places.low))),
     Operation("{0} & {1}", "ii", bitwise(operator.and_)),

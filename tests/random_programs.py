@@ -113,6 +113,8 @@ class Program:
             return "i" in values and "i"
         if letter == "p":
             return str(random.choice([0, 1, 7, 31, 63]))
+        if letter == "m":
+            return random.choice(["0.1", "(-0.19)", "3", "0.75", "np.array([1, -2, 6.3, 1e6])"])
         if letter == "l":
             return str(random.choice([1, 2, 3, 255, 256, 1024]))
         largest = self.limit if self.tame else random.choice([self.limit, 2**62])
@@ -172,7 +174,7 @@ class Program:
         numbers = np.broadcast_to(value, SIZE).tolist()
         cells = [self.encoded(x) if letter == "t" else point(x) for x in numbers]
         is_small = all(cell.magnitude <= self.limit for cell in cells)
-        return Value(np.dtype(float), cells, is_small or letter in "bdlp")
+        return Value(np.dtype(float), cells, is_small or letter in "bdlmp")
 
     def add_loop(self, name):
         start, count = self.pick(self.values), self.random.choice([1, 2, 3, 7])

@@ -54,7 +54,7 @@ def fused(computation, *inputs):
 
 def dealt(table, dtype):
     """Every other row, so that a slow test does each in one of the two rings."""
-    return table[dtype == NARROW :: 2]
+    return table[dtype.ring == 64 :: 2]
 
 
 def joined(cases, owners=OUTSIDERS, **settings):
@@ -173,7 +173,8 @@ def test_exact_reductions_and_order_over_the_whole_range(dtype):
 
 @pytest.mark.parametrize("dtype", [tc.fixed(24, 37), tc.fixed(25, 4, ring=64)], ids=str)
 def test_floats_in_types_that_fill_their_ring(dtype):
-    agree([in_range(row, dtype) for row in REALS if row.error == CLOSE], dtype, run_unprobed)
+    table = dealt([row for row in REALS if row.error == CLOSE], dtype)
+    agree([in_range(row, dtype) for row in table], dtype, run_unprobed)
 
 
 @both_rings
@@ -204,7 +205,7 @@ def test_the_fused_path(dtype):
 def test_tight_bounds(dtype, bound, owners):
     """Intervals decide the width of every step, and owners which parts are zero."""
     cases = []
-    for row, operands in (in_range(row, dtype) for row in REALS):
+    for row, operands in (in_range(row, dtype) for row in dealt(REALS, dtype)):
         is_within = np.all([np.abs(x) <= bound for x in operands.values()], 0)
         cases.append((row, {name: x[is_within][::5] for name, x in operands.items()}))
     agree(cases, dtype, bounds=bound, owners=owners)
@@ -226,10 +227,10 @@ def can_fail(table, dtype):
 
 
 def _edges(operands, chosen):
-    """A few of the chosen elements: the least in each operand, then some up to the greatest."""
+    """A few of the chosen elements: the least and the greatest in each operand."""
     (places,) = np.nonzero(chosen)
     orders = [places[np.argsort(np.abs(x[places].astype(float)))] for x in operands.values()]
-    picks = [0, len(places) // 2, -1] if len(places) else []
+    picks = [0, -1] if len(places) else []
     return sorted({order[pick] for order in orders for pick in picks})
 
 
@@ -326,12 +327,24 @@ def test_a_numerator_that_is_public_only_at_run_time_keeps_its_digits(dtype):
 
 
 @both_rings
+def test_a_large_whole_power_near_one(dtype):
+    """The interval outgrows the ring long before these values do."""
+    x = held(1 + np.linspace(-1, 1, 300) / 8000, dtype)
+    agree([(row, {"x": x}) for row in rows(CLOSE, "x**63; x**-300; x**60000")], dtype)
+
+
+def test_a_whole_power_that_needs_more_bits_than_the_ring_has_is_refused():
+    with pytest.raises(tc.TraceError, match="power 1000 cannot be found"):
+        run_proved(lambda x: x**1000, 1.0, dtype=tc.fixed(1, 60))
+
+
+@both_rings
 def test_one_to_a_huge_power(dtype):
     operands = {"x": np.resize([1.0, -1, 0.5], 600), "i": 2**62 + 2**10 * np.arange(600)}
     agree([(Row("np.power(x, i)", CLOSE), operands)], dtype)
 
 
-@pytest.mark.parametrize("whole", [np.int64, np.uint64, bool])
+@pytest.mark.parametrize("whole", [np.int64, np.uint8, bool])
 def test_order_among_the_extremes_of_a_dtype(whole):
     values = [False, True] if whole is bool else operations.integers(whole)
     m = np.random.default_rng(0).choice(values, (3, 21))

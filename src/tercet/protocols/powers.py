@@ -6,7 +6,8 @@ import math
 from fractions import Fraction
 
 from tercet.expr.maths import reals
-from tercet.protocols import binary, lookup, piecewise, rounding
+from tercet.ir.errors import TraceError
+from tercet.protocols import binary, lookup, piecewise, room, rounding
 from tercet.protocols.division import divide
 from tercet.protocols.normalising import Normalised
 from tercet.protocols.numbers import Number
@@ -81,16 +82,32 @@ def exponential(x: Number, base: int | None, precision: int) -> Number:
 
 
 def whole_power(x: Number, exponent: int, precision: int) -> Number:
-    """By squaring, with enough more bits that the roundings do not add up."""
-    scale = min(precision + abs(exponent).bit_length() + 1, FINEST)
+    """By squaring, with enough more bits that the roundings do not add up.
+
+    `times` would drop those bits to make room, which only the last two steps can afford. Earlier
+    values are at most the fourth root of the result, so a guard makes the room instead.
+    """
+    length = abs(exponent).bit_length()
+    scale = min(precision + length + 1, FINEST)
+    if x.scale and precision + length - 2 > scale:
+        raise TraceError(
+            f"the power {exponent} cannot be found to the precision of {x.trio.fixed}; use a "
+            "tc.fixed(...) with fewer fractional bits",
+            x.trio.circuit.source,
+        )
+
+    def held(z: Number, steps_after: int) -> Number:
+        z = z.rounded(scale)
+        return z.guarded(room.NARROW_FACTOR - 2, room.ADVICE) if steps_after >= 2 else z
+
     if exponent < 0:
-        x = divide(Number.public(x.trio, 1), x, scale).rounded(scale)
+        x = held(divide(Number.public(x.trio, 1), x, scale), length - 1)
     result = Number.public(x.trio, 1)
-    for digit in f"{abs(exponent):b}":
-        result = result.rounded(scale)
+    for place in reversed(range(length)):
+        result = held(result, place)
         result = times(result, result, scale)
-        if digit == "1":
-            result = times(result.rounded(scale), x, scale)
+        if abs(exponent) >> place & 1:
+            result = times(held(result, place), x, scale)
     return result
 
 

@@ -20,6 +20,7 @@ _SPARE = 2  # The bits of a ring that hold no magnitude: the sign, and one that 
 _SLACK = 2  # A guard proves only three times its bound.
 LOOSEST_GUARD = WIDEST - _SPARE - _SLACK  # In bits. What it proves just fits the ring.
 _DIGIT_PRODUCT = LOOSEST_GUARD - 1  # The bits of one digit times the other operand.
+NARROW_FACTOR = 2 * _DIGIT_PRODUCT // 3  # In bits. `times` takes two such factors as they are.
 
 Product = Callable[[Number, Number], Number]
 Bounds = tuple[int, int]  # A guard for each of two factors, in bits.
@@ -115,7 +116,7 @@ def wide_product(
 def times(x: Number, y: Number, scale: int) -> Number:
     """A `wide_product` of operands that may fill the ring, first narrowed until one cut will do."""
     x, y = (x, y) if x.bits >= y.bits else (y, x)
-    y = within(y, 2 * _DIGIT_PRODUCT // 3)
+    y = within(y, NARROW_FACTOR)
     return wide_product(within(x, 2 * (_DIGIT_PRODUCT - y.bits)), y, scale)
 
 
