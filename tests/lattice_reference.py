@@ -1,8 +1,12 @@
 """The lattice functions from their definitions, in Python's integers."""
 
 import functools
+import itertools
 
 import numpy as np
+
+# For every length: the last prime below 2^50, the first above it, and the last below 2^62.
+EDGE_PRIMES = [1125899902124033, 1125899915231233, 4611686018425815041]
 
 
 def exact(x):
@@ -22,12 +26,6 @@ def root_powers(n, q):
         powers.append(powers[-1] * powers[1] % q)
     exponent = powers.index(min(powers[1::2]))
     return np.array(powers, object)[np.arange(2 * n) * exponent % (2 * n)]
-
-
-def value_at(x, q, k):
-    """Element k of one polynomial's transform."""
-    n = len(x)
-    return exact(x) @ root_powers(n, q)[np.arange(n) * (2 * reversed_bits(k, n) + 1) % (2 * n)] % q
 
 
 def ntt(x, q):
@@ -73,3 +71,17 @@ def uniform(shape, q, seed=0):
     """With a list of moduli, each has its row of the last axis but one."""
     high = np.array(q, np.uint64)[:, None] if np.ndim(q) else q
     return np.random.default_rng(seed).integers(0, high, shape, np.uint64)
+
+
+def smallest_prime(n):
+    candidates = itertools.count(2 * n + 1, 2 * n)
+    return next(q for q in candidates if all(q % d for d in range(2, int(q**0.5) + 1)))
+
+
+@functools.cache
+def hard_inputs(n, q):
+    """Polynomials and their transforms: random, and with extreme values on either side."""
+    x = uniform((5, n), q)
+    x[1], x[2], x[3] = q - 1, x[2] % 2 * (q - 1), x[3] % 2 + q // 2
+    x[4] = (np.arange(n) == 0) * np.uint64(q - 1)  # Its transform is all q - 1.
+    return x, ntt(x, q)

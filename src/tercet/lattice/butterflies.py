@@ -22,12 +22,13 @@ class Butterflies(NamedTuple):
         """The bound of the values that one pass leaves for the next."""
         return self.system.resting[self.is_inverse]
 
-    def one(self, x: Lazy, y: Lazy, w: Factor) -> tuple[Lazy, Lazy]:
+    def one(self, x: Lazy, y: Lazy, w: Factor, *, is_shared: bool = True) -> tuple[Lazy, Lazy]:
         """Cooley and Tukey's butterfly, or Gentleman and Sande's, which undoes it but doubles."""
         system = self.system
+        scale = system.scale if is_shared else system.scale_once
         if self.is_inverse:
-            return system.add(x, y), system.scale(system.subtract(x, y), w)
-        y = system.scale(y, w)
+            return system.add(x, y), scale(system.subtract(x, y), w)
+        y = scale(y, w)
         return system.add(x, y), system.subtract(x, y)
 
     def stages(

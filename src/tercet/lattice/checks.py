@@ -9,10 +9,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tercet.ir.errors import InputError
-from tercet.ir.types import UINT64, Array
+from tercet.ir.types import UINT64, Array, Shape
 from tercet.lattice.primes import is_prime
 from tercet.lattice.residues import WIDE
-from tercet.lattice.transforms import LONGEST
+
+LONGEST = 2**17
 
 
 def whole(value: Any, name: str, low: int, high: int) -> int:
@@ -22,8 +23,6 @@ def whole(value: Any, name: str, low: int, high: int) -> int:
 
 
 def modulus(q: Any) -> int:
-    if type(q) is int and 1 < q < WIDE:
-        return q
     if not isinstance(q, int | np.integer) or not 1 < q < WIDE:
         raise InputError(f"a modulus is an integer from 2 to 2^62 - 1, not {q!r:.60}")
     return int(q)
@@ -44,8 +43,10 @@ def size(n: Any) -> int:
 
 
 @functools.lru_cache(maxsize=1024)
-def require_transform(n: int, q: int) -> None:
-    if q % (2 * size(n)) != 1 or not is_prime(q):
+def require_transform(shape: Shape, q: int) -> None:
+    if not shape:
+        raise InputError("x is one number; a transform takes an array of shape (..., n)")
+    if modulus(q) % (2 * (n := size(shape[-1]))) != 1 or not is_prime(q):
         fault = f"is {q % (2 * n)} modulo {2 * n}" if is_prime(q) else "is not prime"
         raise InputError(
             f"a transform of length {n} needs a prime that is 1 modulo {2 * n}, and {q} {fault}; "
@@ -67,21 +68,10 @@ def integers(x: Any, name: str) -> Array:
 
 def words(x: Any, name: str) -> Array:
     """A C-contiguous uint64 array. It is the caller's own where that is one already."""
-    if type(x) is np.ndarray and x.dtype is UINT64 and x.flags.c_contiguous:
-        return x
     array = integers(x, name)
     if array.dtype.kind == "i" and array.min(initial=0) < 0:
         raise InputError(f"{name} has negative values; lattice.reduce gives their residues")
     return np.asarray(array, UINT64, order="C")
-
-
-def polynomials(x: Any, q: Any) -> tuple[Array, int]:
-    """The arguments of a transform. Their values are left for its first pass to check."""
-    x, q = words(x, "x"), modulus(q)
-    if not x.ndim:
-        raise InputError("x is one number; a transform takes an array of shape (..., n)")
-    require_transform(x.shape[-1], q)
-    return x, q
 
 
 def refuse_unreduced(x: Array, q: int, name: str) -> NoReturn:
@@ -94,7 +84,7 @@ def refuse_unreduced(x: Array, q: int, name: str) -> NoReturn:
 
 def residues(x: Any, q: int, name: str) -> Array:
     array = words(x, name)
-    if array.size and array.max() >= q:
+    if array.max(initial=0) >= q:
         refuse_unreduced(array, q, name)
     return array
 
@@ -112,7 +102,7 @@ def in_residues(x: Any, moduli: Sequence[int], name: str, *axes: int) -> Array:
     return array
 
 
-def common_shape(*arrays: Array) -> tuple[int, ...]:
+def common_shape(*arrays: Array) -> Shape:
     try:
         return np.broadcast_shapes(*(x.shape for x in arrays))
     except ValueError:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,22 +21,23 @@ def ntt(x: ArrayLike, q: int) -> Array:
 
     Result k is the polynomial's value at `smallest_root(n, q)` to the power 2 reversed(k) + 1.
     """
-    if (pool := open_pool.get()) and pool.is_open:
-        return pool.ntt(x, q).result()
     return _transformed(x, q, False)
 
 
 def intt(x: ArrayLike, q: int) -> Array:
     """Undoes `ntt`."""
-    if (pool := open_pool.get()) and pool.is_open:
-        return pool.intt(x, q).result()
     return _transformed(x, q, True)
 
 
-def _transformed(x: ArrayLike, q: int, is_inverse: bool) -> Array:
-    x, q = checks.polynomials(x, q)
-    result = np.empty(x.shape, UINT64)
-    if not prepared(x.shape[-1], q, is_inverse).run(x, result):
+def _transformed(x: Any, q: int, is_inverse: bool) -> Array:
+    """Every step here shows beside a transform of a few microseconds."""
+    if (pool := open_pool.get()) and pool.is_open:
+        return (pool.intt if is_inverse else pool.ntt)(x, q).result()
+    is_plain = type(x) is np.ndarray and x.dtype is UINT64 and x.flags.c_contiguous
+    if not is_plain or type(q) is not int:
+        x, q = checks.words(x, "x"), checks.modulus(q)
+    run, result = prepared(shape := x.shape, q, is_inverse), np.empty(shape, UINT64)
+    if not run(x, result):
         checks.refuse_unreduced(x, q, "x")
     return result
 
@@ -71,7 +73,7 @@ def key_switch(target: ArrayLike, keys: ArrayLike, moduli: Sequence[int]) -> Arr
     if len(set(qs)) < len(qs):
         raise InputError("the moduli of a key switch must all differ")
     for q in qs:
-        checks.require_transform(n, q)
+        checks.require_transform((n,), q)
     checks.in_residues(target, qs[:digits], "target")
     return key_switching.switch(target, checks.in_residues(keys[:digits], qs, "keys"), qs)
 
@@ -118,5 +120,5 @@ def find_primes(count: int, bits: int, n: int, *, smallest: bool = False) -> lis
 def smallest_root(n: int, q: int) -> int:
     """The smallest primitive 2n-th root of unity modulo q, which the transforms use."""
     n, q = checks.size(n), checks.modulus(q)
-    checks.require_transform(n, q)
+    checks.require_transform((n,), q)
     return tables.smallest_root(n, q)

@@ -1,16 +1,16 @@
 """Render a transform as a routine. A unit of work is one polynomial.
 
 A pass does several stages in registers. The root pass spans the polynomial, and takes the stages
-that are left over; the middle passes are all alike; a leaf pass spans a few neighbouring vectors,
-and also has the stages within a vector. Between passes the values lie in scratch memory, which is
-aligned, and they go depth first, so that the lower passes find them in the first-level cache.
+that are left over; the middle passes are all alike; the leaf pass has the stages within a vector.
+Between passes the values lie in scratch memory, which is aligned, and they go depth first, so that
+the lower passes find them in the first-level cache.
 """
 
 from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tercet.expr.llvm import vector_type
@@ -25,24 +25,26 @@ _CHUNK = 1024  # Elements that go through all their remaining passes together.
 
 
 class Passes(NamedTuple):
-    """All that a routine knows of the size. Each field but `lanes` counts stages."""
+    """All that a routine knows of the size."""
 
     lanes: int
-    root: int  # Zero if one leaf is the whole polynomial.
-    middle: int
-    leaf: int
+    root: int  # Stages in the root pass,
+    middle: int  # and in a middle one: as many as the registers hold the values and factors of.
+    vectors: int  # How many the leaf pass takes at a time.
 
     @staticmethod
     def of(processor: Processor, n: int) -> Passes:
-        lanes, stages = min(full_lanes(processor), n // 2), n.bit_length() - 1
-        middle, leaf = (3, 6) if lanes == 8 else (2, 4)
-        if stages <= leaf:
-            return Passes(lanes, 0, 0, stages)
-        return Passes(lanes, (stages - leaf - 1) % middle + 1, middle, leaf)
+        lanes = min(full_lanes(processor), n // 2)
+        middle, stages = 3 if lanes == 8 else 2, (n // lanes).bit_length() - 1
+        return Passes(lanes, (stages - 1) % middle + 1, middle, min(n // lanes, 8))
+
+    @property
+    def leaf(self) -> int:
+        return self.lanes.bit_length() - 1
 
 
 def render(processor: Processor, butterflies: Butterflies, passes: Passes) -> str:
-    """Operands: source, target, a byte to set if a value is unreduced, table and constants.
+    """Operands: source, target, a word that grows if a value is unreduced, table and constants.
 
     The one scalar is log2 n. The target may be the source.
     """
@@ -56,7 +58,7 @@ def render(processor: Processor, butterflies: Butterflies, passes: Passes) -> st
     vector = f"{vector_type(code, UINT64)} {writer.registers.load(writer.excess, 0).value}"
     total = code.do(f"call i64 @llvm.vector.reduce.or.v{code.lanes}i64({vector})")
     with code.rarely(code.do(f"icmp slt i64 {total}, 0")):
-        code.effect(f"store atomic i8 1, ptr {code.pointer(2)} monotonic, align 1")
+        code.do(f"atomicrmw add ptr {code.pointer(2)}, i64 1 monotonic")
     return code.text()
 
 
@@ -73,9 +75,6 @@ class _Writer:
 
     def transform(self, source: str, target: str) -> None:
         code, passes, is_inverse = self.code, self.passes, self.butterflies.is_inverse
-        if not passes.root:
-            self.leaf(Word(code, "0"), source, target)
-            return
         if not is_inverse:
             self.spaced(self.one, self.stages, passes.root, source=source)
         chunk = self.n.at_most(_CHUNK)
@@ -83,7 +82,7 @@ class _Writer:
             start, stop = chunks.index, chunks.index + chunk
             if not is_inverse:
                 self.middle(start, stop)
-            with code.loop(start, stop, 1 << passes.leaf) as leaves:
+            with code.loop(start, stop, passes.vectors * passes.lanes) as leaves:
                 self.leaf(leaves.index, *((source, "") if is_inverse else ("", target)))
             if is_inverse:
                 self.middle(start, stop)
@@ -124,36 +123,26 @@ class _Writer:
             self.write(target, indices, values)
 
     def leaf(self, start: Word, source: str, target: str) -> None:
-        lanes, height = self.code.lanes, self.passes.leaf
-        node, indices = (self.n + start) >> height, [start + k for k in range(0, 2**height, lanes)]
-        values = self.read(source, indices)
-        if self.butterflies.is_inverse:
-            values = self.within_vectors(values, node)
-        one_nth = self.factor(0, lanes) if self.butterflies.is_inverse and target else None
-        factor = functools.cache(lambda depth, k: self.factor(node * 2**depth + k, lanes))
-        values = self.butterflies.stages(values, factor, one_nth)
-        if not self.butterflies.is_inverse:
-            values = self.within_vectors(values, node)
-        self.write(target, indices, values)
-
-    def within_vectors(self, values: list[Lazy], node: Word) -> list[Lazy]:
         """Before each stage, two vectors are dealt out so that partners share a lane."""
-        lanes = self.code.lanes
+        lanes, bits = self.code.lanes, range(self.passes.leaf)
+        indices = [start + k * lanes for k in range(self.passes.vectors)]
+        values = self.read(source, indices)
         held = natural = list(range(2 * lanes))  # Which element each lane of a pair holds.
-        distances = [1 << k for k in range(lanes.bit_length() - 1)]
-        for distance in distances if self.butterflies.is_inverse else reversed(distances):
-            wanted = sorted(natural, key=lambda element: element & distance)  # noqa: B023
+        for bit in bits if self.butterflies.is_inverse else reversed(bits):
+            wanted = [k for side in (0, 1) for k in natural if k >> bit & 1 == side]
             values, held = self.dealt(values, [held.index(k) for k in wanted]), wanted
-            first = node * (2**self.passes.leaf // (2 * distance))
+            first = (self.n + start) >> bit + 1
             for k in range(0, len(values), 2):
-                w = self.factor(first + k // 2 * lanes // distance, distance)
-                values[k : k + 2] = self.butterflies.one(values[k], values[k + 1], w)
-        return self.dealt(values, [held.index(k) for k in natural])
+                w = self.factor(first + (k * lanes >> bit + 1), 2**bit)
+                values[k : k + 2] = self.butterflies.one(
+                    values[k], values[k + 1], w, is_shared=False
+                )
+        if not target:  # Only the sums need it, and they are about to mix with the products.
+            values = [self.butterflies.system.within(x, self.butterflies.resting) for x in values]
+        self.write(target, indices, self.dealt(values, [held.index(k) for k in natural]))
 
     def dealt(self, values: list[Lazy], picks: list[int]) -> list[Lazy]:
         code, kind = self.code, vector_type(self.code, self.dtype)
-        if self.butterflies.is_inverse:  # Sums outgrow products, which they are about to join.
-            values = [self.butterflies.system.within(x, 2) for x in values]
         names = self.registers.computed([x.tree for x in values])
         return [
             Lazy(

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from tercet.expr.expansions import expanded
 from tercet.expr.llvm import element_type, render_with, vector_type
-from tercet.expr.tree import Expr
+from tercet.expr.tree import Expr, in_order
 from tercet.ir.types import UINT64
 from tercet.lattice.residues import named
 from tercet.native.processor import Processor
@@ -44,7 +45,14 @@ class Registers:
             code.effect(f"store {vector_type(code, tree.dtype)} {name}, ptr {address}, align 8")
 
     def computed(self, trees: Sequence[Expr]) -> list[str]:
-        return render_with(self.code, trees, self._fetch)
+        """Independent chains are interleaved: a processor looks too short a way ahead for that."""
+        trees = expanded(trees, self.code.processor.abilities)
+        heights = dict.fromkeys(in_order(trees), 0)
+        for node in reversed(heights):
+            for arg in node.args:
+                heights[arg] = max(heights[arg], heights[node] + 1)
+        nodes = sorted(heights, key=lambda node: -heights[node])
+        return render_with(self.code, [*nodes, *trees], self._fetch)[len(nodes) :]
 
     def _fetch(self, node: Expr, args: list[str]) -> str | None:
         if node.op == "of_modulus":

@@ -1,7 +1,7 @@
 """Modular arithmetic as trees, in the three ways that multipliers allow.
 
 Values are reduced as seldom as possible. Each carries a proved bound, and a reduction is written
-only where the next step would pass 4q, which every system holds.
+only where the next step would pass what the lanes hold.
 """
 
 from __future__ import annotations
@@ -21,7 +21,6 @@ from tercet.native.processor import Processor
 
 NARROW = 2**50  # Four times a smaller modulus fits 52 bits.
 WIDE = 2**62
-_ROOM = 4
 _HALF = 2**32 - 1
 _FORMULAS: dict[Expr, Callable[[int], float]] = {}
 
@@ -42,6 +41,7 @@ _BARRETT_FACTOR = _of_modulus(lambda q: 2 ** (q.bit_length() + 62) // q)
 _QUOTIENT_OF_ONE = _of_modulus(lambda q: 2**64 // q)
 _SIGN_BIT = _of_modulus(lambda q: 2**63 % q)
 _FLOAT_Q = _of_modulus(float, FLOAT64)
+_RAISED_Q = _of_modulus(lambda q: q + 2.0**52, FLOAT64)
 _RECIPROCAL = _of_modulus(lambda q: 1 / q, FLOAT64)
 
 
@@ -78,6 +78,7 @@ class System(ABC):
     """A way to hold residues in 64-bit lanes."""
 
     dtype: ClassVar[np.dtype[Any]]
+    room: ClassVar[int]  # The largest bound that a lane holds.
     resting: ClassVar[tuple[float, float]]  # Bounds between forward, and between inverse, passes.
 
     @abstractmethod
@@ -106,6 +107,10 @@ class System(ABC):
     def factors(self, w: Array, q: int, times: Callable[[int], Array]) -> tuple[Array, Array]:
         """The two parts of each residue's `Factor`. `times(k)` is w k mod q, and q is odd."""
 
+    def scale_once(self, x: Lazy, w: Factor) -> Lazy:
+        """For a factor that is loaded for this one product."""
+        return self.scale(x, w)
+
     def add(self, x: Lazy, y: Lazy) -> Lazy:
         x, y = self.with_room(x, y)
         return Lazy(x.tree + y.tree, x.bound + y.bound)
@@ -116,7 +121,7 @@ class System(ABC):
         return x
 
     def with_room(self, x: Lazy, y: Lazy) -> tuple[Lazy, Lazy]:
-        while x.bound + y.bound > _ROOM:
+        while x.bound + y.bound > self.room:
             x, y = (self.shrunk(x), y) if x.bound >= y.bound else (x, self.shrunk(y))
         return x, y
 
@@ -128,6 +133,7 @@ class Words(System):
     is_native: bool = True  # Whether one instruction multiplies words, or takes their minimum.
 
     dtype = UINT64
+    room = 4
     resting = (4, 2)
     quotient_bits: ClassVar[int] = 64
 
@@ -203,6 +209,7 @@ class Floats(System):
     """
 
     dtype = FLOAT64
+    room = 8
     resting = (2.3, 1.2)
 
     def enter(self, x: Expr) -> Lazy:
@@ -210,9 +217,7 @@ class Floats(System):
 
     def leave(self, x: Lazy) -> Expr:
         signed = self.within(x, 1).tree
-        return (
-            bitcast(signed + select(_FLOAT_Q + _WHOLE, _WHOLE, signed < 0), UINT64) ^ _WHOLE.value
-        )
+        return bitcast(signed + select(_RAISED_Q, _WHOLE, signed < 0), UINT64) ^ _WHOLE.value
 
     def shrunk(self, x: Lazy) -> Lazy:
         return Lazy(_less_multiple(x.tree, x.tree, _RECIPROCAL), 0.501)
@@ -222,14 +227,18 @@ class Floats(System):
         return Lazy(x.tree - y.tree, x.bound + y.bound)
 
     def multiply(self, x: Expr, y: Expr) -> Lazy:
-        """The quotient is below 2^50, and two roundings by 2^-53 of it add a quarter."""
-        x, y = self.enter(x).tree, self.enter(y).tree
-        return Lazy(_less_multiple(x * y, x * y, _RECIPROCAL) + apply("product_error", x, y), 0.751)
+        return Lazy(_reduced_product(self.enter(x).tree, self.enter(y).tree), 0.75)
 
     def scale(self, x: Lazy, w: Factor) -> Lazy:
         """|w / q| is under 1/2, so it errs by at most 2^-55, and the quotient by |x| times that."""
-        rest = _less_multiple(x.tree * w.value, x.tree, w.quotient)
-        return Lazy(rest + apply("product_error", x.tree, w.value), 0.5 + x.bound / 32)
+        step = 1 if x.bound <= 4 else 2
+        rest = _less_multiple(x.tree * w.value, x.tree, w.quotient, step)
+        return Lazy(rest + apply("product_error", x.tree, w.value), step / 2 + x.bound / 32)
+
+    def scale_once(self, x: Lazy, w: Factor) -> Lazy:
+        """Loading w / q would cost more than the looser bound does."""
+        x = self.within(x, 4)
+        return Lazy(_reduced_product(x.tree, w.value), 0.5 + x.bound / 8)
 
     def factors(self, w: Array, q: int, times: Callable[[int], Array]) -> tuple[Array, Array]:
         centred = w.astype(FLOAT64) - (w > q // 2) * float(q)
@@ -239,11 +248,16 @@ class Floats(System):
 _WHOLE = constant(2.0**52, FLOAT64)  # From here to twice this, a float's low bits count in ones.
 
 
-def _less_multiple(x: Expr, a: Expr, b: Expr) -> Expr:
-    """x - round(a b) q, where |a b| < 2^51."""
-    rounder = constant(1.5 * 2**52, FLOAT64)
+def _less_multiple(x: Expr, a: Expr, b: Expr, step: int = 1) -> Expr:
+    """x - c q, where c is the multiple of `step` nearest to a b, and |a b| < 2^51 step."""
+    rounder = constant(1.5 * 2**52 * step, FLOAT64)
     quotient = apply("fused_multiply_add", a, b, rounder) - rounder
     return apply("fused_multiply_add", -quotient, _FLOAT_Q, x)
+
+
+def _reduced_product(x: Expr, y: Expr) -> Expr:
+    """Two roundings put the quotient x y / q off by up to 2^-52 of itself."""
+    return _less_multiple(x * y, x * y, _RECIPROCAL) + apply("product_error", x, y)
 
 
 def _halves(x: Expr) -> tuple[Expr, Expr]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from tercet.lattice.arithmetic import multiply
 from tercet.lattice.butterflies import Butterflies
 from tercet.lattice.primes import some_root
 from tercet.native.threads import aligned
+
+_in_use = weakref.WeakValueDictionary[tuple[Butterflies, int, int], Array]()
 
 
 def powers(root: int, n: int, q: int) -> Array:
@@ -34,9 +37,12 @@ def smallest_root(n: int, q: int) -> int:
 
 def table(butterflies: Butterflies, n: int, q: int) -> Array:
     """The two parts of each node's factor. There is no node 0, so an inverse keeps 1 / n there."""
+    if (result := _in_use.get((butterflies, n, q))) is not None:
+        return result
     w = powers(pow(smallest_root(n, q), -1 if butterflies.is_inverse else 1, q), n, q)
     if butterflies.is_inverse:
         multiply(w[:2], pow(n, -1, q), q, w[:2])
     result = aligned(16 * n).view(butterflies.system.dtype).reshape(2, n)
     result[0], result[1] = butterflies.system.factors(w, q, lambda k: multiply(w, k, q))
+    _in_use[butterflies, n, q] = result
     return result

@@ -1,15 +1,17 @@
-"""Negacyclic transforms of C-contiguous uint64 arrays. Sizes and moduli are not checked."""
+"""Negacyclic transforms of C-contiguous uint64 arrays."""
 
 from __future__ import annotations
 
 import functools
+import math
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tercet.ir.types import BOOL, Array
-from tercet.lattice import llvm_transform, tables
+from tercet.ir.types import UINT64, Array, Shape
+from tercet.lattice import checks, llvm_transform, tables
 from tercet.lattice.butterflies import Butterflies
 from tercet.lattice.residues import NARROW, Digits, best_system, constants
 from tercet.native import jit
@@ -20,8 +22,9 @@ from tercet.native.threads import Native
 if TYPE_CHECKING:
     from tercet.lattice.pool import DevicePool
 
-LONGEST = 2**17
-KEPT_TABLES = 128  # A table has 16 n bytes, so they hold 256 MiB at the very most.
+KEPT = 128  # Transforms. Each keeps a table of 16 n bytes alive, which it may share with others.
+# It grows when any thread meets an unreduced value. Sharing it saves each call an allocation.
+_ALARMS = np.zeros(1, UINT64)
 open_pool: ContextVar[DevicePool | None] = ContextVar("open_pool", default=None)
 
 
@@ -38,33 +41,28 @@ def _in_place(x: Array, q: int, is_inverse: bool) -> None:
     if (pool := open_pool.get()) and pool.is_open:
         pool.transform_in_place(x, q, is_inverse)
     else:
-        prepared(x.shape[-1], q, is_inverse).run(x, x)
+        prepared(x.shape, q, is_inverse)(x, x)
 
 
-class Transform:
-    """On the processor, for one size, prime and direction."""
+@functools.lru_cache(maxsize=KEPT)
+def prepared(shape: Shape, q: int, is_inverse: bool) -> Callable[[Array, Array], bool]:
+    """A transform on the processor, from a source to a target that may be the same array.
 
-    def __init__(self, n: int, q: int, is_inverse: bool) -> None:
-        processor = this_processor()
-        passes, system = llvm_transform.Passes.of(processor, n), best_system(processor, q < NARROW)
-        if q < NARROW and passes.lanes == 8 and "avx512ifma" in processor.features:
-            system = Digits()
-        butterflies = Butterflies(system, is_inverse)
-        self._n, self._table, self._constants = n, tables.table(butterflies, n, q), constants(q)
-        self._address = jit.address_of(llvm_transform.render, processor, butterflies, passes)
+    It returns False if the source has an unreduced value; the target then holds rubbish.
+    """
+    checks.require_transform(shape, q)
+    n, size, processor = shape[-1], math.prod(shape), this_processor()
+    passes, system = llvm_transform.Passes.of(processor, n), best_system(processor, q < NARROW)
+    if q < NARROW and passes.lanes == 8 and "avx512ifma" in processor.features:
+        system = Digits()
+    butterflies, stages = Butterflies(system, is_inverse), n.bit_length() - 1
+    address = jit.address_of(llvm_transform.render, processor, butterflies, passes)
+    call = ArrayCall(Native(address, [stages], size // n, size * stages / 6, True), 5).run
+    table, numbers, alarms = tables.table(butterflies, n, q), constants(q), _ALARMS.data
 
-    def run(self, source: Array, target: Array) -> bool:
-        """Whether every value was reduced. If not, the target holds rubbish."""
-        is_unreduced = np.zeros(1, BOOL)
-        operands = source, target, is_unreduced, self._table, self._constants
-        _call(self._address, self._n, source.size).run(operands)
-        return not is_unreduced[0]
+    def run(source: Array, target: Array) -> bool:
+        before = alarms[0]
+        call((source, target, _ALARMS, table, numbers))
+        return alarms[0] == before or bool(source.max(initial=0) < q)
 
-
-prepared = functools.lru_cache(maxsize=KEPT_TABLES)(Transform)
-
-
-@functools.lru_cache(maxsize=1024)
-def _call(address: int, n: int, size: int) -> ArrayCall:
-    stages = n.bit_length() - 1
-    return ArrayCall(Native(address, [stages], size // n, size * stages / 16, True), 5)
+    return run
