@@ -111,6 +111,31 @@ def test_folded_factors_lose_nothing():
         np.testing.assert_allclose(result, wanted, rtol=1e-12, atol=2**-29)
 
 
+def test_an_expanded_difference_still_cancels():
+    x, w = np.full((2, 3), 1e6 + 0.1), np.full(3, 0.1)
+    assert abs(private(lambda x, v, w: (x - v) @ w)(x, x[0], w)).max() < 2**-29
+    small = private(lambda x, v, w: (x - v) * 1e-12 * w)(1.0, 1.0, 1e7)
+    assert abs(small) < 2**-29
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, w: np.roll(x @ w, 5) / 2,
+        lambda x, w: (x @ w).reshape(100, 1600).T + 1,
+        lambda x, w: np.concatenate([(x @ w).ravel()[1::2], w[0]]),
+    ],
+)
+def test_moving_a_products_results_repeats_no_factor(function):
+    x, w = np.random.default_rng(3).integers(-8, 8, (2, 400, 400)) / 4
+    assert np.array_equal(private(function, bound=2)(x, w), function(x, w))
+
+
+def test_a_factor_of_gigabytes_is_refused():
+    with pytest.raises(tc.TraceError, match="a factor of 64,000,000 elements"):
+        private(lambda x, w: (x @ w) * w)(*np.ones((2, 400, 400)))
+
+
 def test_integers_are_exact_or_refused():
     product = private(lambda x, w: x @ w)
     large = np.array([2**62 + 1, 2**62]), np.array([2**60, -(2**60)])

@@ -12,6 +12,7 @@ import tercet as tc
 from support import alice, bob
 from tercet.compiler.audit import audit
 from tercet.ir.errors import AuditError
+from tercet.ir.types import Literal
 from tercet.ir.views import View
 from tercet.lattice import transforms
 from tercet.lattice.encryption.integers import Integers
@@ -80,6 +81,16 @@ def test_a_reply_has_one_coefficient_for_each_result_and_each_is_masked():
     message = (phases[0].astype(object) - whole(noise)) % primes[0]
     assert stats.kstest(message.astype(float).ravel() / primes[0], "uniform").pvalue > 0.001
     assert not exchange.decrypt(KEY, reply, ZEROS).wrapped().any()
+
+
+def test_results_that_are_in_no_total_stay_masked():
+    exchange = replace(exchange_of(), places=(Literal([7, -1]),), size=2)
+    x, prime = X + 1, exchange.parameters.plain_primes[0]
+    reply = exchange.evaluate(BLIND, JOINT, exchange.encrypt(KEY, JOINT, x), ZEROS[:2], WEIGHTS[0])
+    assert exchange.decrypt(KEY, reply, ZEROS[:2]).wrapped().tolist() == [3, 0]
+    ((phases, noise),) = exchange.phases(KEY, reply)
+    message = (phases[0].astype(object) - whole(noise)) % prime
+    assert stats.kstest(message.astype(float).ravel() / prime, "uniform").pvalue > 0.001
 
 
 def test_a_request_is_uniform_and_fresh_at_each_run():

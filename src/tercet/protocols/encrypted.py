@@ -20,7 +20,7 @@ from tercet.ir.errors import TraceError
 from tercet.ir.graph import Node
 from tercet.ir.intervals import Interval, around_zero
 from tercet.ir.placements import Encrypted
-from tercet.ir.types import UINT64, Array, Literal, Shape
+from tercet.ir.types import FLOAT64, UINT64, Array, Literal, Shape
 from tercet.lattice.encryption.parameters import MODULUS_BITS, Encoding, Product, choose
 from tercet.lattice.encryption.scheme import Exchange, word_count
 from tercet.protocols.circuit import Circuit, Message
@@ -31,7 +31,12 @@ _WIDER = "use a wider dtype, or floats"
 
 
 def admit(
-    circuit: Circuit, placement: Encrypted, x: Clear, bound: float | None, advice: str
+    circuit: Circuit,
+    placement: Encrypted,
+    x: Clear,
+    bound: float | None = None,
+    advice: str = "",
+    is_rounded: bool = False,
 ) -> Clear:
     """Check a value that enters the linear function, so that all derived from it has bounds."""
     limits = x.bounds or around_zero(Fraction(2**placement.dtype.integral))
@@ -40,12 +45,26 @@ def admit(
         require_within(circuit, replace(x, advice=advice), limits)
     if x.node.dtype.kind == "f":
         require_inputs_visible(circuit, x.node, placement.dtype.fractional)
-    return Clear(x.node, x.bounds.clipped(limits) if x.bounds else limits, x.input_name)
+    node, limits = x.node, x.bounds.clipped(limits) if x.bounds else limits
+    if is_rounded:
+        units = 2**placement.dtype.fractional
+        call = NumpyCall("to_units", _rounded, ((Hole(0), float(units)), {}), f"units={units}")
+        node = circuit.add("numpy", [node], (call,), FLOAT64, node.shape, node.holders)
+        low, high = math.floor(limits.low * units), math.ceil(limits.high * units)
+        limits = Interval(Fraction(low, units), Fraction(high, units))
+    return Clear(node, limits, x.input_name)
+
+
+def _rounded(values: Array, units: float) -> Array:
+    scaled = np.multiply(values, units, out=np.empty(values.shape), dtype=FLOAT64)
+    np.rint(scaled, out=scaled)
+    scaled *= 1 / units
+    return scaled
 
 
 def decrypt(circuit: Circuit, placement: Encrypted, node: Node, operands: Sequence[Clear]) -> Clear:
     """The operands are each side's summand, and then the two factors of each product."""
-    operands = [admit(circuit, placement, x, None, "") for x in operands]
+    operands = [admit(circuit, placement, x) for x in operands]
     (own, other), lefts, rights = operands[:2], operands[2::2], operands[3::2]
     exchange = _exchange(placement, node, operands)
     owner, evaluator = placement.names
@@ -83,26 +102,25 @@ def decrypt(circuit: Circuit, placement: Encrypted, node: Node, operands: Sequen
 def _exchange(placement: Encrypted, node: Node, operands: Sequence[Clear]) -> Exchange:
     fractional = placement.dtype.fractional
 
-    def own_scale(x: Clear) -> int:
-        return fractional if x.node.dtype.kind == "f" else 0
-
-    def scale_of(left: Clear, right: Clear, is_derived: bool) -> int:
+    def scale_of(x: Clear, is_derived: bool, partner: Clear, count: int) -> int:
         """A factor that is folded from several gets so many bits that its rounding cannot show."""
-        growth = _encoding(left, 0).magnitude * left.shape[2]
-        is_rounded = is_derived and own_scale(right)
-        return own_scale(left) + own_scale(right) + (growth.bit_length() if is_rounded else 0)
+        growth = _encoding(partner, 0).magnitude * count if is_derived else 0
+        return fractional + growth.bit_length() if x.node.dtype.kind == "f" else 0
 
-    _, views, derived = node.params
+    _, places, derived = node.params
     factors = list(zip(operands[2::2], operands[3::2], strict=True))
-    scales = [scale_of(*pair, flag) for pair, flag in zip(factors, derived, strict=True)]
-    scale = max([*scales, fractional if node.dtype.kind == "f" else 0])
+    scales = [
+        (scale_of(a, is_a_derived, b, a.shape[2]), scale_of(b, is_b_derived, a, a.shape[2]))
+        for (a, b), (is_a_derived, is_b_derived) in zip(factors, derived, strict=True)
+    ]
+    scale = max([*map(sum, scales), fractional if node.dtype.kind == "f" else 0])
     products = tuple(
         Product(
             (*left.shape, right.shape[2]),  # type: ignore[arg-type]
-            _encoding(left, own_scale(left)),
-            _encoding(right, scale - own_scale(left)),
+            _encoding(left, left_scale),
+            _encoding(right, scale - left_scale),
         )
-        for left, right in factors
+        for (left, right), (left_scale, _) in zip(factors, scales, strict=True)
     )
     magnitude = sum(_encoding(x, scale).magnitude for x in operands[:2])
     magnitude += sum(x.sizes[2] * x.left.magnitude * x.right.magnitude for x in products)
@@ -113,7 +131,7 @@ def _exchange(placement: Encrypted, node: Node, operands: Sequence[Clear]) -> Ex
             "with tc.Input(host, bound=...), or multiply the evaluator's factors together first",
             node.source,
         )
-    return Exchange(parameters, products, views, Encoding(scale, magnitude), node.size)
+    return Exchange(parameters, products, places, Encoding(scale, magnitude), node.size)
 
 
 def _encoding(x: Clear, scale: int) -> Encoding:

@@ -10,6 +10,7 @@ import numpy as np
 
 from tercet.frontend.primitives import as_tensor, converted, record, reshaped
 from tercet.frontend.tensor import Tensor
+from tercet.ir.placements import EVERYONE
 from tercet.ir.types import FLOAT64, INT64, UINT64
 
 _LARGEST_INTEGER = 2**62
@@ -18,7 +19,16 @@ _TOO_LARGE = "integers must stay that small on their way to an encrypted result;
 
 def admitted(x: Tensor, bound: float | None = None, advice: str = "") -> Tensor:
     """Its holder checks it against this bound, or against those that follow from its inputs."""
-    return record("admit", [x], (bound, advice), x.dtype, x.shape, x.node.holders)
+    return record("admit", [x], (bound, advice, False), x.dtype, x.shape, x.node.holders)
+
+
+def entered(x: Tensor) -> Tensor:
+    """A host's floats are rounded at once, so that the parts of `(x - v) * w` all see one w."""
+    if x.dtype.kind == "b":
+        return converted(x, np.uint8)
+    if x.dtype.kind != "f" or x.node.holders == EVERYONE:
+        return admitted(x)
+    return record("admit", [x], (None, "", True), FLOAT64, x.shape, x.node.holders)
 
 
 def widened(*values: Tensor) -> list[Any]:

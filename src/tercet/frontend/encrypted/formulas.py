@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tercet.frontend.encrypted.folding import admitted, folded, sum_of_products, widened
+from tercet.frontend.encrypted.folding import admitted, entered, folded, sum_of_products, widened
 from tercet.frontend.encrypted.terms import Term, merged
 from tercet.frontend.primitives import as_tensor, converted, moved, record, reshaped
 from tercet.frontend.tensor import Tensor
@@ -29,12 +29,13 @@ class Formula:
     own: Tensor | None = None
     other: Tensor | None = None
     terms: Sequence[Term] = ()
+    is_own_derived: bool = False  # Whether it was multiplied by floats in the clear.
 
     def changed(
         self, shape: Shape, summand: Callable[[Tensor], Any], term: Callable[[Term], Term]
     ) -> Formula:
         own, other = (None if x is None else as_tensor(summand(x)) for x in (self.own, self.other))
-        return Formula(shape, own, other, list(map(term, self.terms)))
+        return Formula(shape, own, other, list(map(term, self.terms)), self.is_own_derived)
 
     def reshaped(self, shape: Shape) -> Formula:
         return self.changed(shape, lambda x: reshaped(x, shape), lambda term: term)
@@ -44,7 +45,7 @@ class Formula:
 
     def broadcast(self, shape: Shape) -> Formula:
         x, stretched = self.with_rank(len(shape)), functools.partial(np.broadcast_to, shape=shape)
-        return x.changed(shape, stretched, lambda term: term.spread(x.shape, shape)[0])
+        return x.changed(shape, stretched, lambda term: term.broadcast(x.shape, shape))
 
     def __neg__(self) -> Formula:
         return self.changed(self.shape, lambda x: folded(np.negative, x), Term.negated)
@@ -54,7 +55,8 @@ class Formula:
             b if a is None else a if b is None else folded(np.add, a, b)
             for a, b in ((self.own, more.own), (self.other, more.other))
         )
-        return Formula(self.shape, own, other, merged([*self.terms, *more.terms]))
+        terms = merged([*self.terms, *more.terms])
+        return Formula(self.shape, own, other, terms, self.is_own_derived or more.is_own_derived)
 
 
 def decrypted(x: Tensor, placement: Encrypted) -> Tensor:
@@ -66,8 +68,8 @@ def decrypted(x: Tensor, placement: Encrypted) -> Tensor:
         )
         products = [term.as_product() for term in formula.terms]
     args = [*summands, *(side for left, right, _ in products for side in (left, right))]
-    views, derived = (view for _, _, view in products), (term.is_derived for term in formula.terms)
-    params = x.node, tuple(views), tuple(derived)
+    derived = tuple((term.is_left_derived, term.is_right_derived) for term in formula.terms)
+    params = x.node, tuple(places for _, _, places in products), derived
     return record("decrypt", args, params, x.dtype, x.shape, placement.owner.holders)
 
 
@@ -98,8 +100,7 @@ class _Reader:
         return formulas[result]
 
     def clear(self, node: Node) -> Formula:
-        x = Tensor(node)
-        x = converted(x, np.uint8) if x.dtype.kind == "b" else admitted(x)
+        x = entered(Tensor(node))
         if node.holders == EVERYONE or self.placement.evaluator.name in node.holders:
             return Formula(node.shape, other=x)
         if self.placement.owner.name in node.holders:
@@ -113,7 +114,7 @@ class _Reader:
     def secret(self, node: Node, operands: Sequence[Formula]) -> Formula:
         x, y = operands[0], operands[-1]
         match node.op:
-            case "convert" if node.dtype.kind != "b":
+            case "convert" if node.dtype.kind != "b" or node.args[0].dtype.kind == "b":
                 return x
             case "reshape":
                 return x.reshaped(node.shape)
@@ -155,7 +156,10 @@ class _Reader:
         """The owner's summand is encrypted here, if it meets a factor that the owner lacks."""
         holders = EVERYONE if factor is None else factor.node.holders
         if x.own is not None and not holders & {*EVERYONE, self.placement.owner.name}:
-            x = replace(x, own=None, terms=[*x.terms, Term(x.own[..., None], None, x.shape)])
+            term = Term(x.own[..., None], None, x.shape, x.is_own_derived)
+            x = Formula(x.shape, None, x.other, [*x.terms, term])
+        if x.own is not None and factor is not None and factor.dtype.kind == "f":
+            x = replace(x, is_own_derived=True)
         full = np.broadcast_shapes(x.shape, getattr(factor, "shape", ()))
         result = x.changed(
             tuple(1 if k in axes else n for k, n in enumerate(full)),
@@ -206,7 +210,7 @@ class _Reader:
             for term in x.terms
         ]
         own, other = summand([x.own for x in pieces]), summand([x.other for x in pieces])
-        return Formula(node.shape, own, other, merged(terms))
+        return Formula(node.shape, own, other, merged(terms), any(x.is_own_derived for x in pieces))
 
 
 def _is_known(x: Formula) -> bool:

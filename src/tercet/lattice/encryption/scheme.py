@@ -23,7 +23,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tercet.ir.types import UINT64, Array, Shape
+from tercet.ir.types import UINT64, Array, Literal, Shape
 from tercet.ir.views import View
 from tercet.lattice import transforms
 from tercet.lattice.arithmetic import add, dot, multiply, subtract
@@ -35,11 +35,14 @@ from tercet.lattice.encryption.sampling import Sampler
 
 @dataclass(frozen=True)
 class Exchange:
-    """All that is public. `views` lay each product's results out as the `size` totals are."""
+    """All that is public. `places` says which of a product's results is in each total, -1 for none.
+
+    A result that is in no total stays masked.
+    """
 
     parameters: Parameters
     products: tuple[Product, ...]
-    views: tuple[View, ...]
+    places: tuple[View | Literal, ...]
     total: Encoding
     size: int
 
@@ -154,7 +157,9 @@ class Exchange:
 
     def _laid_out(self, number: int, kept: Array, prime: int) -> Array:
         results = self.parameters.packings[number].results(kept, prime)
-        return results[self.views[number].positions().reshape(-1)]
+        if isinstance(places := self.places[number], View):
+            return results[places.positions().reshape(-1)]
+        return np.append(results, np.uint64(0))[places.array]
 
 
 def word_count(shapes: Sequence[Shape]) -> int:
