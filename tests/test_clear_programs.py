@@ -72,7 +72,8 @@ def test_fused_calls_give_numpys_results(text):
 
 def test_what_a_tree_would_answer_differently_is_left_to_numpy():
     def function(d, f, i, u, b):
-        return u < 300, u > -1, i.astype(np.int64) < u.astype(np.uint64), abs(i // 2) ** u, d**0.5
+        mixed = i.astype(np.int64) < u.astype(np.uint64)
+        return u < 300, u > -1, mixed, abs(i // 2) ** u, d**0.5, np.clip(i, d, 200)
 
     arrays = operands()
     with np.errstate(all="ignore"):
@@ -165,6 +166,23 @@ def test_an_owner_may_branch_and_loop_before_it_shares():
 def test_a_jump_that_others_could_see_is_refused(function, reason):
     with pytest.raises(tc.TraceError, match=reason):
         tc.computation(on=mpc, inputs={"x": alice, "y": bob})(function)(1.0, 2.0)
+
+
+@pytest.mark.parametrize("on", [alice, mpc])
+def test_a_branch_changes_only_its_own_arrays(on):
+    def cleared(v):
+        v[0] = 0
+        return v.sum()
+
+    def function(x, is_operand):
+        v = tc.share(x) if on is mpc else x.copy()
+        side = cleared if is_operand else lambda _: cleared(v[:1])
+        return tc.reveal(tc.cond(v[0] > 0, side, np.sum, v) + v, to=alice)
+
+    x = np.array([1.0, 2.0])
+    assert np.array_equal(at_alice(lambda x: function(x, True), on)(x), [3, 4])
+    with pytest.raises(tc.TraceError, match="cannot change an array from outside"):
+        at_alice(lambda x: function(x, False), on)(x)
 
 
 def test_large_arrays_are_neither_changed_nor_shared_with_results():

@@ -55,6 +55,8 @@ def _tree(function: Callable[..., Any], args: Sequence[Any], dtype: np.dtype[Any
     if function is np.where and len(args) == 3:
         return select(as_result(args[1]), as_result(args[2]), _typed(args[0], BOOL))
     if function is np.clip and len(args) == 3:
+        if isinstance(args[0], Expr) and args[0].dtype.kind in "iu" and args[0].dtype != dtype:
+            return None  # NumPy drops a Python integer that is beyond the first operand's range.
         x, low, high = map(as_result, args)
         return apply("minimum", apply("maximum", x, low), high)
     if function is np.astype:  # NumPy warns of a float that an integer cannot hold.

@@ -50,7 +50,7 @@ class Tensor:
     """
 
     def __init__(self, node: Node) -> None:
-        self._node, self._scope = node, current().scope
+        self._node, self._scope, self._branch = node, current().scope, current().open_branch
         self._tie: Tie | None = None
         self._seen = node  # The base's value when this view was derived.
         # The strides that NumPy would have, which decide whether a reshape is a view or a copy.
@@ -81,6 +81,8 @@ class Tensor:
                 self._tie.base.become(self._tie.store(self._tie.base, value))
         elif self._scope is not current().scope:
             raise TraceError("a loop body cannot change an array from outside; make it a carry")
+        elif self._branch is not current().open_branch:
+            raise TraceError("a branch cannot change an array from outside; make it an operand")
         else:
             self._node = value.node
 

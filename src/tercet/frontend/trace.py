@@ -61,6 +61,10 @@ class Trace(Builder):
         finally:
             self._branches.pop()
 
+    @property
+    def open_branch(self) -> list[Node] | None:
+        return self._branches[-1] if self._branches else None
+
     def add(self, *args: Any, **keywords: Any) -> Node:
         node = super().add(*args, **keywords)
         if node.is_secret and isinstance(self.secure, Encrypted) and node.op not in _LINEAR:
