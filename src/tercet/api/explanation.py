@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from enum import StrEnum, auto
 from typing import NamedTuple
@@ -55,6 +56,11 @@ class Explanation:
         """Of the compiled program. Parties run together only if theirs are equal."""
         return self._plan.compiled.digest
 
+    @property
+    def memory(self) -> dict[str, int]:
+        """The bytes that each party needs at its peak, its inputs and results included."""
+        return {name: self._plan.compiled.program(name).memory for name in self.parties}
+
     def stage(self, name: str) -> str:
         """The program at one stage of compiling: logical, lowered, bytecode or llvm."""
         if name not in Stage.__members__.values():
@@ -97,6 +103,8 @@ class Explanation:
         if self.guards:
             lines += ["", "Guards", *(f"  {guard}" for guard in self.guards)]
         lines += ["", f"Cost: {self.rounds:,} rounds, {self.bytes:,} bytes"]
+        peaks = (f"{name} {math.ceil(size / 2**20):,}" for name, size in self.memory.items())
+        lines.append(f"  Peak memory in MiB: {', '.join(peaks)}")
         rows = [(f"{x.rounds:,}", f"{x.bytes:,}", str(x.source), x.source.text) for x in self.lines]
         rows = [("rounds", "bytes", "line", ""), *rows] if rows else []
         a, b, c = (max((len(row[k]) for row in rows), default=0) for k in range(3))

@@ -9,6 +9,7 @@ from collections import defaultdict
 from tercet.kernels.base import READ_SLACK, WRITE_SLACK
 from tercet.kernels.copying import Copy
 from tercet.vm.bytecode import Apply, Block, Buffer, Exchange, Instruction, Program, Require, Run
+from tercet.vm.loans import lendable
 
 
 def allocate(program: Program) -> None:
@@ -62,6 +63,7 @@ class _Lives:
         kept = [
             *program.keys.values(),
             *program.zeroed,
+            *lendable(program),  # A caller's array stands in, so their own pages stay untouched.
             *(buffer for buffer, _ in program.constants),
         ]
         self.lasting = {buffer.storage for buffer in kept}

@@ -128,6 +128,10 @@ class Lowering:
             if op == "admit":
                 return encrypted.admit(self.circuit, self.placement, operands[0], *params)
             return encrypted.decrypt(self.circuit, self.placement, node, operands)
+        if op == "chunk":
+            args = [x.node for x in operands]
+            made = self.circuit.add("view", args, params, node.dtype, node.shape, holders)
+            return replace(operands[0], node=made, whole=operands[0])
         if op == "input":
             name, bound = params
             known = around_zero(Fraction(bound)) if bound is not None else None

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 from tercet.compiler.allocate import allocate
 from tercet.compiler.audit import audit
+from tercet.compiler.chunk import chunk
 from tercet.compiler.emit import emit
 from tercet.compiler.fuse_clear import fuse_clear
 from tercet.compiler.lower import lower
@@ -37,6 +38,7 @@ def without_collection() -> Iterator[None]:
 
 def compile_logical(program: Graph, parties: Sequence[str], placement: Secure | None) -> Compiled:
     with without_collection():
+        chunk(program)
         return Compiled(lower(program, parties, placement))
 
 

@@ -26,6 +26,7 @@ class Clear:
     bounds: Interval[Fraction] | None = None
     input_name: str = ""  # If this is an input, or some of its elements.
     advice: str = ""  # What to do if a check of it fails, where that is not the usual.
+    whole: Clear | None = None  # If this is one of the chunks in which that is shared.
 
     @property
     def shape(self) -> Shape:

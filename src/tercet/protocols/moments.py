@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import operator
 from fractions import Fraction
 
@@ -101,6 +102,27 @@ def root_of_squares(x: Number, precision: int) -> Number:
     chosen = Number(shares, coarse.shape, scale, Interval(0, 8 << _TOTAL_BITS))
     root = powers.power(chosen, Fraction(1, 2), precision + 1).rounded(precision + 2)
     return times(root, Number.from_bits(is_small) * (1 - 2**half) + 2**half, precision + 2)
+
+
+def pooled_root(
+    deviations: Number, sums: Number, length: int, last_length: int, precision: int
+) -> Number:
+    """The root of all chunks' squared distances from their common mean, divided by `length`.
+
+    That is the length of each chunk, but for a shorter last one. The squares are those within the
+    chunks and those between them, and the distances of the means start as exact integers.
+    """
+    whole = sums.shape[1] - bool(last_length)
+    count, total, terms = whole * length + last_length, sums.sum(), []
+    for part, size in (np.s_[:, :whole], length), (np.s_[:, whole:], last_length):
+        if size:
+            inside, own = (x.view(operator.itemgetter(part)) for x in (deviations, sums))
+            apart = own * count - total * size
+            terms.append(scaled(inside, math.sqrt(size / length), precision))
+            terms.append(scaled(apart, 1 / (count * math.sqrt(size * length)), precision))
+    shape = (1, 2 * sums.shape[1], sums.shape[2])
+    joined = Number.concatenate([x.at_scale(precision) for x in terms], 1, shape)
+    return root_of_squares(joined, precision).rounded(precision)
 
 
 def _gram(x: Number, scale: int, bound: int | None = None) -> Number:

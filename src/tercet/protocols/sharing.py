@@ -27,12 +27,27 @@ Kind = TypeVar("Kind", bound=Shares)
 
 def share(trio: Trio, x: Clear, scale: int | None = None) -> Number | Bits:
     """Encode and check a clear value. Its holder's copy is a part like any other."""
-    circuit, node, fixed = trio.circuit, x.node, trio.fixed
+    circuit, node = trio.circuit, x.node
     if node.dtype == BOOL:
         flags = circuit.derive("encode", [node], (0, 1), node.size)
         return Bits(_brought_in(Boolean, trio, flags.planes([0])), node.shape)
     if (array := x.array) is not None:
         return constants.encoded(trio, array, scale)
+    scale, limits = _checked(trio, x, scale)
+    interval = Interval(math.floor(limits.low * 2**scale), math.ceil(limits.high * 2**scale))
+    units = circuit.derive("encode", [node], (scale, signed_bits(interval)), node.size)
+
+    def owner_check(bound: Fraction) -> None:
+        advice = "the ring cannot hold more in this op; scale it down, or use a wider tc.fixed(...)"
+        require_within(circuit, replace(x.whole or x, advice=advice), around_zero(bound))
+
+    return Number(_brought_in(Additive, trio, units), node.shape, scale, interval, owner_check)
+
+
+def _checked(trio: Trio, x: Clear, scale: int | None) -> tuple[int, Interval[Fraction]]:
+    """Its scale and limits. A chunk is checked with its whole, so a refusal does not locate it."""
+    x = x.whole or x
+    circuit, node, fixed = trio.circuit, x.node, trio.fixed
     if node.dtype.kind == "f":
         scale = fixed.fractional if scale is None else scale
         limits = x.bounds or around_zero(Fraction(2**fixed.integral))
@@ -45,14 +60,7 @@ def share(trio: Trio, x: Clear, scale: int | None = None) -> Number | Bits:
     require_within(circuit, x, limits, scale if is_input else None)
     if node.dtype.kind == "f" and not is_input:
         require_inputs_visible(circuit, node, scale)
-    interval = Interval(math.floor(limits.low * 2**scale), math.ceil(limits.high * 2**scale))
-    units = circuit.derive("encode", [node], (scale, signed_bits(interval)), node.size)
-
-    def owner_check(bound: Fraction) -> None:
-        advice = "the ring cannot hold more in this op; scale it down, or use a wider tc.fixed(...)"
-        require_within(circuit, replace(x, advice=advice), around_zero(bound))
-
-    return Number(_brought_in(Additive, trio, units), node.shape, scale, interval, owner_check)
+    return scale, limits
 
 
 def _brought_in(kind: type[Kind], trio: Trio, x: Local) -> Kind:

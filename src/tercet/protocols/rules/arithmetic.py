@@ -76,7 +76,7 @@ def _running_factor(op: Op, y: Clear) -> Number:
     return op.shared(y, max(min(scale, constants.PRECISE_BITS - largest), fractional))
 
 
-@rule("sum", elementwise=False, unrounded=True)
+@rule("sum", elementwise=False, by_rows=True, unrounded=True)
 def total(op: Op, x: Number) -> Number:
     """Over the middle axis of a tensor of rank 3."""
     return room.with_headroom(x, x.shape[1].bit_length(), exact=op.exact).sum()

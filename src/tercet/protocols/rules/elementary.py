@@ -67,7 +67,7 @@ def _exponentials(op: Op, x: Number) -> tuple[Number, Number, Number]:
     return lowered, terms, total.known_within(1 << total.scale - 1, total.interval.high)
 
 
-@rule("softmax", elementwise=False, large=True)
+@rule("softmax", elementwise=False, by_rows=True, large=True)
 def softmax(op: Op, x: Number) -> Number:
     _, terms, total = _exponentials(op, x)
     inverse = division.divide(Number.public(op.trio, 1), total, op.precision + 1)
@@ -75,7 +75,7 @@ def softmax(op: Op, x: Number) -> Number:
     return room.finished(room.times(terms, inverse, op.precision))
 
 
-@rule("log_softmax", elementwise=False, large=True)
+@rule("log_softmax", elementwise=False, by_rows=True, large=True)
 def log_softmax(op: Op, x: Number) -> Number:
     lowered, _, total = _exponentials(op, x)
     lowered, log = room.aligned(

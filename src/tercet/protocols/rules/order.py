@@ -11,27 +11,27 @@ from tercet.protocols.numbers import Number
 from tercet.protocols.rules.registry import Op, rule
 
 
-@rule("max", elementwise=False, large=True)
+@rule("max", elementwise=False, by_rows=True, large=True)
 def largest(op: Op, x: Number) -> Number:
     return extremes.largest(x)
 
 
-@rule("min", elementwise=False, large=True)
+@rule("min", elementwise=False, by_rows=True, large=True)
 def smallest(op: Op, x: Number) -> Number:
     return -extremes.largest(-x)
 
 
-@rule("argmax", elementwise=False, large=True)
+@rule("argmax", elementwise=False, by_rows=True, large=True)
 def argmax(op: Op, x: Number) -> Number:
     return extremes.position_of_largest(x)
 
 
-@rule("argmin", elementwise=False, large=True)
+@rule("argmin", elementwise=False, by_rows=True, large=True)
 def argmin(op: Op, x: Number) -> Number:
     return extremes.position_of_largest(-x)
 
 
-@rule("cumsum", elementwise=False)
+@rule("cumsum", elementwise=False, by_rows=True)
 def cumsum(op: Op, x: Number) -> Number:
     return room.with_headroom(x, x.shape[1].bit_length(), exact=op.exact).sum(running=True)
 

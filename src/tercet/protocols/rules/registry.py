@@ -65,6 +65,7 @@ class Rule:
 
     lower: Callable[..., Secret]
     elementwise: bool = True  # So a failed element matters only if it is used.
+    by_rows: bool = False  # It treats each slice of the first axis by itself, and opens nothing.
     unrounded: bool = False  # It takes operands whose rounding was put off.
     public: bool = False  # It takes public numbers as `Clear`, and encodes them itself.
     large: bool = False  # It lowers to many nodes, so frequent uses share one subroutine.

@@ -10,7 +10,7 @@ from tercet.protocols.numbers import Number
 from tercet.protocols.rules.registry import Op, rule
 
 
-@rule("variance", elementwise=False)
+@rule("variance", elementwise=False, by_rows=True)
 def variance(op: Op, x: Number) -> Number:
     """params[0] is the degrees of freedom, here and below."""
     x = moments.deviations(x)
@@ -18,10 +18,20 @@ def variance(op: Op, x: Number) -> Number:
     return room.finished(moments.scaled(squares, 1 / op.params[0], op.precision))
 
 
-@rule("standard_deviation", elementwise=False, large=True)
+@rule("standard_deviation", elementwise=False, by_rows=True, large=True)
 def standard_deviation(op: Op, x: Number) -> Number:
     root = moments.root_of_squares(moments.deviations(x), op.precision).rounded(op.precision + 2)
     return room.finished(moments.scaled(root, 1 / math.sqrt(op.params[0]), op.precision))
+
+
+@rule("pooled_spread", elementwise=False)
+def pooled_spread(op: Op, deviations: Number, sums: Number) -> Number:
+    """The standard deviation or variance of a whole, from the deviations and sums of its chunks."""
+    freedom, length, last_length, is_squared = op.params
+    root = moments.pooled_root(deviations, sums, length, last_length, op.precision + 2)
+    root = moments.scaled(root, math.sqrt(length / freedom), op.precision + 2)
+    root = root.rounded(op.precision + 2)
+    return room.finished(room.times(root, root, op.precision) if is_squared else root)
 
 
 @rule("covariances", elementwise=False)
@@ -34,7 +44,7 @@ def correlations(op: Op, x: Number) -> Number:
     return room.finished(moments.correlations(x))
 
 
-@rule("norm", elementwise=False, large=True)
+@rule("norm", elementwise=False, by_rows=True, large=True)
 def norm(op: Op, x: Number) -> Number:
     return room.finished(moments.root_of_squares(x, op.precision))
 
@@ -44,7 +54,7 @@ def weighted_sum(op: Op, x: Number | Clear, weights: Number | Clear) -> Number:
     return moments.sum_of_products(op.number(x), op.precise(weights))
 
 
-@rule("product", elementwise=False, large=True)
+@rule("product", elementwise=False, by_rows=True, large=True)
 def product(op: Op, x: Number) -> Number:
     """params[0] says whether it is running."""
     if op.exact:
