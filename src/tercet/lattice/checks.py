@@ -37,7 +37,7 @@ def moduli(values: Any) -> tuple[int, ...]:
 def size(n: Any) -> int:
     if not isinstance(n, int | np.integer) or not 2 <= n <= LONGEST or n & (n - 1):
         raise InputError(
-            f"n, the length of the last axis, is a power of two from 2 to {LONGEST:,}, not {n!r:.60}"
+            f"n, the last axis, is a power of two from 2 to {LONGEST:,}, not {n!r:.60}"
         )
     return int(n)
 

@@ -213,11 +213,11 @@ class Floats(System):
     resting = (2.3, 1.2)
 
     def enter(self, x: Expr) -> Lazy:
-        return Lazy(bitcast(x | _WHOLE.value, FLOAT64) - _WHOLE, 1)
+        return Lazy(bitcast(x | _WHOLE_BITS, FLOAT64) - _WHOLE, 1)
 
     def leave(self, x: Lazy) -> Expr:
         signed = self.within(x, 1).tree
-        return bitcast(signed + select(_RAISED_Q, _WHOLE, signed < 0), UINT64) ^ _WHOLE.value
+        return bitcast(signed + select(_RAISED_Q, _WHOLE, signed < 0), UINT64) ^ _WHOLE_BITS
 
     def shrunk(self, x: Lazy) -> Lazy:
         return Lazy(_less_multiple(x.tree, x.tree, _RECIPROCAL), 0.501)
@@ -246,6 +246,7 @@ class Floats(System):
 
 
 _WHOLE = constant(2.0**52, FLOAT64)  # From here to twice this, a float's low bits count in ones.
+_WHOLE_BITS = constant(_WHOLE.value)
 
 
 def _less_multiple(x: Expr, a: Expr, b: Expr, step: int = 1) -> Expr:
