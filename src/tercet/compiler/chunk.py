@@ -191,7 +191,7 @@ class _Writer:
     def add(
         self, scope: Graph, like: Node, op: str, args: Sequence[Node], shape: Shape, **others: Any
     ) -> Node:
-        fields = {"params": (), "number": next(self.numbers), "size": math.prod(shape)} | others
-        node = replace(like, op=op, args=tuple(args), shape=shape, scope=scope, **fields)
+        others = {"params": (), "number": next(self.numbers), "size": math.prod(shape), **others}
+        node = replace(like, op=op, args=tuple(args), shape=shape, scope=scope, **others)
         (self.nodes if scope is self.outside else scope.nodes).append(node)
         return node

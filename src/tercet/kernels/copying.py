@@ -36,6 +36,8 @@ class Copy(Kernel):
     steps: tuple[int, int] | None = None
     last: int = 0
 
+    overreach = 0
+
     @functools.cached_property
     def extents(self) -> Sequence[Extent]:
         source_step, target_step = self.steps or (0, 0)
