@@ -378,7 +378,7 @@ KEYS = np.zeros((1, 2, 2, 4), np.uint64)
         ("ntt", (ROW, -7), "a modulus is an integer"),
         ("ntt", (ROW * 1.0, 113), "not float64"),
         ("ntt", ([0, -1], 113), "negative"),
-        ("ntt", ([0, 2**70], 113), "up to 64 bits"),
+        ("ntt", ([0, 2**70], 113), "must hold integers, not object"),
         ("ntt", ([[0, 1], [1]], 113), "not an array"),
         ("ntt", (np.ma.masked_equal([0, 1], 1), 113), "masked"),
         ("add", (ROW, 7, 7), "b is not below its modulus 7"),

@@ -4,8 +4,8 @@ An op without a spelling for some type is a tree of other ops there; `expansions
 
 A spelling is keyed by the dtype kinds that it serves. It holds instructions separated by "; ",
 in which {0}, {1}, ... are the operands, {t} is their vector type, {e} its element type, {b} the
-matching boolean vector type, {h} the vector of the elements' halves, {s} the suffix of an intrinsic,
-{bits} the width of an element, and $0, $1, ... are the results of earlier instructions.
+matching boolean vector type, {h} the vector of the elements' halves, {s} the suffix of an
+intrinsic, {bits} the width of an element, and $0, $1, ... are the results of earlier instructions.
 """
 
 from __future__ import annotations

@@ -8,8 +8,9 @@ are the kernels that bytecode calls: those check nothing, since the verifier has
 
 from __future__ import annotations
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from tercet.ir.lazy import lazy_names
 
 if TYPE_CHECKING:
     from tercet.kernels.public import *  # noqa: F403
@@ -32,14 +33,4 @@ __all__ = [  # noqa: F405
     "transpose",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    """Loaded at first use, so that the virtual machine does not pay for them."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = function = getattr(importlib.import_module(f"{__name__}.public"), name)
-    return function
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+__getattr__, __dir__ = lazy_names(globals(), "public")

@@ -1,13 +1,13 @@
 """Arithmetic on polynomials modulo X^n + 1 and a prime, on the processor or a pool of devices.
 
-    >>> lattice.intt(lattice.multiply(lattice.ntt(a, q), lattice.ntt(b, q), q), q)
-
-The public names load when they are first used, since `import tercet` needs none of them.
+>>> lattice.intt(lattice.multiply(lattice.ntt(a, q), lattice.ntt(b, q), q), q)
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from tercet.ir.lazy import lazy_names
 
 if TYPE_CHECKING:
     from tercet.lattice.devices import Batch, Device, DeviceError, ProcessorDevice
@@ -46,15 +46,4 @@ __all__ = [
     "subtract",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from tercet.lattice import devices, functions, opencl_device, pool
-
-    home = next(x for x in (functions, devices, opencl_device, pool) if name in vars(x))
-    return globals().setdefault(name, getattr(home, name))
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+__getattr__, __dir__ = lazy_names(globals(), "functions", "devices", "opencl_device", "pool")

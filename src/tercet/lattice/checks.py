@@ -1,8 +1,7 @@
-"""What the public functions ask of their arguments."""
+"""What the public functions ask of their arrays."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -10,22 +9,9 @@ import numpy as np
 
 from tercet.ir.errors import InputError
 from tercet.ir.types import UINT64, Array, Shape
-from tercet.lattice.primes import is_prime
-from tercet.lattice.residues import WIDE
-
-LONGEST = 2**17
-
-
-def whole(value: Any, name: str, low: int, high: int) -> int:
-    if not isinstance(value, int | np.integer) or not low <= value <= high:
-        raise InputError(f"{name} is an integer from {low:,} to {high:,}, not {value!r:.60}")
-    return int(value)
-
-
-def modulus(q: Any) -> int:
-    if not isinstance(q, int | np.integer) or not 1 < q < WIDE:
-        raise InputError(f"a modulus is an integer from 2 to 2^62 - 1, not {q!r:.60}")
-    return int(q)
+from tercet.kernels.public.checks import INTEGERS
+from tercet.kernels.public.checks import array as array_of
+from tercet.lattice.limits import modulus
 
 
 def moduli(values: Any) -> tuple[int, ...]:
@@ -34,41 +20,9 @@ def moduli(values: Any) -> tuple[int, ...]:
     return tuple(map(modulus, values))
 
 
-def size(n: Any) -> int:
-    if not isinstance(n, int | np.integer) or not 2 <= n <= LONGEST or n & (n - 1):
-        raise InputError(
-            f"n, the last axis, is a power of two from 2 to {LONGEST:,}, not {n!r:.60}"
-        )
-    return int(n)
-
-
-@functools.lru_cache(maxsize=1024)
-def require_transform(shape: Shape, q: int) -> None:
-    if not shape:
-        raise InputError("x is one number; a transform takes an array of shape (..., n)")
-    if modulus(q) % (2 * (n := size(shape[-1]))) != 1 or not is_prime(q):
-        fault = f"is {q % (2 * n)} modulo {2 * n}" if is_prime(q) else "is not prime"
-        raise InputError(
-            f"a transform of length {n} needs a prime that is 1 modulo {2 * n}, and {q} {fault}; "
-            "lattice.find_primes gives some"
-        )
-
-
-def integers(x: Any, name: str) -> Array:
-    if np.ma.is_masked(x):
-        raise InputError(f"{name} has masked elements; fill or drop them first")
-    try:
-        array = np.asarray(x)
-    except ValueError as error:
-        raise InputError(f"{name} is not an array: {error}") from None
-    if array.dtype.kind not in "iu":
-        raise InputError(f"{name} must hold integers of up to 64 bits, not {array.dtype}")
-    return array
-
-
 def words(x: Any, name: str) -> Array:
     """A C-contiguous uint64 array. It is the caller's own where that is one already."""
-    array = integers(x, name)
+    array = array_of(x, name, INTEGERS)
     if array.dtype.kind == "i" and array.min(initial=0) < 0:
         raise InputError(f"{name} has negative values; lattice.reduce gives their residues")
     return np.asarray(array, UINT64, order="C")

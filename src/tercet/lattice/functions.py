@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from tercet.ir.errors import InputError
 from tercet.ir.types import INT64, UINT64, Array
-from tercet.lattice import arithmetic, checks, key_switching, primes, tables
+from tercet.kernels.public.checks import INTEGERS, array
+from tercet.lattice import arithmetic, checks, key_switching, limits, primes, tables
 from tercet.lattice.transforms import open_pool, prepared
 
 MOST_PRIMES = 4096
@@ -35,7 +36,7 @@ def _transformed(x: Any, q: int, is_inverse: bool) -> Array:
         return (pool.intt if is_inverse else pool.ntt)(x, q).result()
     is_plain = type(x) is np.ndarray and x.dtype is UINT64 and x.flags.c_contiguous
     if not is_plain or type(q) is not int:
-        x, q = checks.words(x, "x"), checks.modulus(q)
+        x, q = checks.words(x, "x"), limits.modulus(q)
     run, result = prepared(shape := x.shape, q, is_inverse), np.empty(shape, UINT64)
     if not run(x, result):
         checks.refuse_unreduced(x, q, "x")
@@ -73,7 +74,7 @@ def key_switch(target: ArrayLike, keys: ArrayLike, moduli: Sequence[int]) -> Arr
     if len(set(qs)) < len(qs):
         raise InputError("the moduli of a key switch must all differ")
     for q in qs:
-        checks.require_transform((n,), q)
+        limits.require_transform((n,), q)
     checks.in_residues(target, qs[:digits], "target")
     return key_switching.switch(target, checks.in_residues(keys[:digits], qs, "keys"), qs)
 
@@ -94,7 +95,7 @@ def multiply(a: ArrayLike, b: ArrayLike, q: int) -> Array:
 
 
 def _pointwise(function: Callable[..., Array], a: ArrayLike, b: ArrayLike, q: int) -> Array:
-    q = checks.modulus(q)
+    q = limits.modulus(q)
     a, b = checks.residues(a, q, "a"), checks.residues(b, q, "b")
     if a.shape != b.shape:
         checks.common_shape(a, b)
@@ -103,9 +104,9 @@ def _pointwise(function: Callable[..., Array], a: ArrayLike, b: ArrayLike, q: in
 
 def reduce(x: ArrayLike, q: int) -> Array:
     """The residues of signed or unsigned integers, from 0 to q - 1."""
-    x = checks.integers(x, "x")
+    x = array(x, "x", INTEGERS)
     x = x.astype(INT64 if x.dtype.kind == "i" else UINT64, copy=False)
-    return arithmetic.reduce(x, checks.modulus(q))
+    return arithmetic.reduce(x, limits.modulus(q))
 
 
 def find_primes(count: int, bits: int, n: int, *, smallest: bool = False) -> list[int]:
@@ -113,12 +114,12 @@ def find_primes(count: int, bits: int, n: int, *, smallest: bool = False) -> lis
 
     With `smallest` they are the smallest above 2^(bits - 1), ascending.
     """
-    count, bits = checks.whole(count, "count", 0, MOST_PRIMES), checks.whole(bits, "bits", 2, 62)
-    return primes.find_primes(count, bits, checks.size(n), smallest=smallest)
+    count, bits = limits.whole(count, "count", 0, MOST_PRIMES), limits.whole(bits, "bits", 2, 62)
+    return primes.find_primes(count, bits, limits.size(n), smallest=smallest)
 
 
 def smallest_root(n: int, q: int) -> int:
     """The smallest primitive 2n-th root of unity modulo q, which the transforms use."""
-    n, q = checks.size(n), checks.modulus(q)
-    checks.require_transform((n,), q)
+    n, q = limits.size(n), limits.modulus(q)
+    limits.require_transform((n,), q)
     return tables.smallest_root(n, q)

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from tercet.ir.errors import InputError
 from tercet.ir.types import UINT64, Array, Shape
-from tercet.lattice import checks
+from tercet.lattice import checks, limits
 from tercet.lattice.batching import BatchQueue
 from tercet.lattice.devices import Batch, Device, DeviceError, Kind, ProcessorDevice
 from tercet.lattice.transforms import open_pool
@@ -80,10 +80,10 @@ class DevicePool:
             raise InputError(
                 f"patience is from 0 to {_LONGEST_PATIENCE} seconds, not {patience!r:.60}"
             )
-        self.devices, self._credits = tuple(devices), checks.whole(credits, "credits", 1, 1024)
+        self.devices, self._credits = tuple(devices), limits.whole(credits, "credits", 1, 1024)
         self._queue = BatchQueue[_Piece](
-            checks.whole(batch_size, "batch_size", 1, _MOST),
-            checks.whole(capacity, "capacity", 1, _MOST),
+            limits.whole(batch_size, "batch_size", 1, _MOST),
+            limits.whole(capacity, "capacity", 1, _MOST),
             patience,
         )
         self._runners: list[threading.Thread] = []
@@ -117,7 +117,7 @@ class DevicePool:
 
     def expect(self, count: int) -> None:
         """A hint that so many more items are coming, so that batches wait to fill."""
-        self._queue.expect(checks.whole(count, "count", 0, 2**63))
+        self._queue.expect(limits.whole(count, "count", 0, 2**63))
 
     def ntt(self, x: ArrayLike, q: int) -> Future[Array]:
         return self._transform("ntt", x, q)
@@ -135,9 +135,9 @@ class DevicePool:
         self._submit("intt" if is_inverse else "ntt", (q,), (x,), x.shape[-1:], x).result()
 
     def _transform(self, kind: Kind, x: ArrayLike, q: int) -> Future[Array]:
-        q = checks.modulus(q)
+        q = limits.modulus(q)
         x = checks.words(x, "x")
-        checks.require_transform(x.shape, q)
+        limits.require_transform(x.shape, q)
         operands = (checks.residues(x, q, "x"),)
         return self._submit(kind, (q,), operands, x.shape[-1:], np.empty(x.shape, UINT64))
 

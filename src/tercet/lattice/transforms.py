@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tercet.ir.types import UINT64, Array, Shape
-from tercet.lattice import checks, llvm_transform, tables
+from tercet.lattice import limits, llvm_transform, tables
 from tercet.lattice.butterflies import Butterflies
 from tercet.lattice.residues import NARROW, Digits, best_system, constants
 from tercet.native import jit
@@ -50,7 +50,7 @@ def prepared(shape: Shape, q: int, is_inverse: bool) -> Callable[[Array, Array],
 
     It returns False if the source has an unreduced value; the target then holds rubbish.
     """
-    checks.require_transform(shape, q)
+    limits.require_transform(shape, q)
     n, size, processor = shape[-1], math.prod(shape), this_processor()
     passes, system = llvm_transform.Passes.of(processor, n), best_system(processor, q < NARROW)
     if q < NARROW and passes.lanes == 8 and "avx512ifma" in processor.features:
