@@ -15,6 +15,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from programs import PROGRAMS
 from spu_environment import OVERRIDE, spu_python
 from targets import TARGETS
 from workloads import WORKLOADS
@@ -23,6 +24,11 @@ Report = dict[str, Any]
 
 HERE = Path(__file__).resolve().parent
 TUNED = {"exp", "sort"}  # SPU's defaults are inaccurate for the one and slow for the other
+MODES = {  # Whether each has the default type, and TLS.
+    "One process": (False, False),
+    "Over TLS": (False, True),
+    "Default type": (True, False),
+}
 COLUMNS = [
     "Workload",
     "Tercet, ms",
@@ -81,7 +87,7 @@ def compare(
     cells = {
         "Workload": name,
         "Target": f"{TARGETS[name].speed_ratio(default_type, tls):.3g}",
-        "Target rounds": str(TARGETS[name].rounds),
+        "Target rounds": str(TARGETS[name].rounds or ""),
     }
     common = [name, f"--repeat={repeat}"]
     options = ["--default-type"] * default_type + ["--tls"] * tls
@@ -106,25 +112,34 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, epilog=f"{OVERRIDE} names an existing environment with SPU."
     )
-    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(TARGETS))
+    parser.add_argument("--programs", action="store_true", help="those that were not tuned for")
+    parser.add_argument("--chart", metavar="FILE", help="run in every mode, and draw the ratios")
     parser.add_argument("--default-type", action="store_true", help="the 128-bit ring, for both")
     parser.add_argument("--tls", action="store_true", help="a process for each party, for both")
     parser.add_argument("--no-peer", action="store_true", help="time Tercet alone")
     parser.add_argument("--repeat", type=int, default=5, help="warm calls; the best one counts")
     args = parser.parse_args()
-    if unknown := [name for name in args.workloads if name not in WORKLOADS]:
-        parser.error(f"unknown workload {unknown[0]!r}; choose from {', '.join(WORKLOADS)}")
+    if unknown := [name for name in args.workloads if name not in TARGETS]:
+        parser.error(f"unknown workload {unknown[0]!r}; choose from {', '.join(TARGETS)}")
     if args.repeat < 1:
         parser.error("--repeat must be at least 1")
     peer = None if args.no_peer else spu_python()
 
-    print_row(COLUMNS)
-    print_row(["---", *["--:"] * (len(COLUMNS) - 2), "---"])
-    outcomes = set()
-    for name in args.workloads or WORKLOADS:
-        cells = compare(name, args.default_type, args.tls, args.repeat, peer)
-        print_row([cells.get(column, "") for column in COLUMNS])
-        outcomes.add(cells["Result"])
+    names = args.workloads or list(PROGRAMS if args.programs else WORKLOADS)
+    tables: dict[str, list[dict[str, str]]] = {}
+    for title, mode in (MODES if args.chart else {"": (args.default_type, args.tls)}).items():
+        print(f"\n{title}\n\n" if title else "", end="")
+        print_row(COLUMNS)
+        print_row(["---", *["--:"] * (len(COLUMNS) - 2), "---"])
+        for name in names:
+            tables.setdefault(title, []).append(cells := compare(name, *mode, args.repeat, peer))
+            print_row([cells.get(column, "") for column in COLUMNS])
+    outcomes = {cells["Result"] for rows in tables.values() for cells in rows}
+    if args.chart and peer and outcomes == {"right"}:
+        from chart import draw
+
+        draw(tables, args.chart)
     print("\nTercet's times, rounds and traffic include sharing and revealing; so do SPU's times.")
     print("SPU's traffic leaves them out. Errors are the largest difference from NumPy's result.")
     return 0 if outcomes == {"right"} else 1

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from programs import PROGRAMS
 from workloads import Array
 
 
@@ -13,7 +14,7 @@ from workloads import Array
 class Target:
     ratio: float  # SPU's time over Tercet's, on the 64-bit ring, in one process
     tls_ratio: float  # the same with a process for each party; SPU runs without TLS
-    rounds: int  # with sharing and revealing
+    rounds: int | None  # with sharing and revealing
     units: float  # the error allowed, in units of 2^-fractional
     relative: bool = False  # the error may grow with results above 1
 
@@ -45,4 +46,4 @@ TARGETS = {
     "chain": Target(10, 17, 2005, units=256),
     "logreg": Target(12, 20, 1300, units=64),
     "mlp": Target(12, 10, 30, units=32),
-}
+} | dict.fromkeys(PROGRAMS, Target(8, 8, None, units=256, relative=True))

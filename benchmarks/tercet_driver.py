@@ -19,9 +19,11 @@ import numpy as np
 
 import tercet as tc
 from loopback import trial_cluster
+from programs import PROGRAMS
 from targets import TARGETS
 from workloads import WORKLOADS, Workload
 
+ALL = WORKLOADS | PROGRAMS
 PARTIES = "first", "second", "third"
 Timing = tuple[list[float], Any]  # The seconds and the result of each call.
 
@@ -61,11 +63,11 @@ def play(
     party: str, name: str, default_type: bool, calls: int, cluster: Path, barrier: Any
 ) -> Timing:
     """One party's process. The links stay open, and the parties start each call together."""
-    computation = build(WORKLOADS[name], default_type)
+    computation = build(ALL[name], default_type)
     own = {
         parameter: array
         for (parameter, declared), array in zip(
-            computation.inputs.items(), WORKLOADS[name].inputs(), strict=True
+            computation.inputs.items(), ALL[name].inputs(), strict=True
         )
         if declared.owner.name == party
     }
@@ -83,7 +85,7 @@ def over_tls(name: str, default_type: bool, calls: int) -> Timing:
 
 
 def measure(name: str, default_type: bool, repeat: int, tls: bool) -> dict[str, Any]:
-    workload = WORKLOADS[name]
+    workload = ALL[name]
     inputs = workload.inputs()
     computation = build(workload, default_type)
     if tls:
@@ -106,7 +108,7 @@ def measure(name: str, default_type: bool, repeat: int, tls: bool) -> dict[str, 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", choices=WORKLOADS)
+    parser.add_argument("workload", choices=ALL)
     parser.add_argument("--default-type", action="store_true", help="fixed(24, 30, ring=128)")
     parser.add_argument("--tls", action="store_true", help="a process for each party")
     parser.add_argument("--repeat", type=int, default=5, help="warm calls after the first")

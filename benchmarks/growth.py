@@ -1,0 +1,45 @@
+"""Time and peak memory of each workload at its own size and at ten times that. Linux only.
+
+The peak is that of all three parties in one process, inputs included, beside `explain`'s prediction.
+"""
+
+from __future__ import annotations
+
+import multiprocessing
+import re
+import sys
+import timeit
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from tercet_driver import ALL, build
+from workloads import WORKLOADS
+
+
+def resident(field: str) -> int:
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def measure(name: str, times: int) -> str:
+    inputs, computation = ALL[name].inputs(times), build(ALL[name], default_type=False)
+    build(ALL["mul"], default_type=False)(1.0, 1.0)  # Loads LLVM, which is no part of the peak.
+    predicted = sum(computation.explain(*inputs).memory.values())
+    Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
+    before = resident("VmRSS") - sum(x.nbytes for x in inputs)
+    seconds = min(timeit.repeat(lambda: computation(*inputs), number=1, repeat=4))
+    return (
+        f"{1e3 * seconds:,.1f} | {(resident('VmHWM') - before) / 1e6:,.0f} | {predicted / 1e6:,.0f}"
+    )
+
+
+def main() -> None:
+    print("| Workload | ms | Peak, MB | Predicted | 10x: ms | Peak, MB | Predicted |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
+        for name in sys.argv[1:] or WORKLOADS:
+            print(f"| {name} | {' | '.join(pool.map(measure, [name] * 2, [1, 10]))} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
