@@ -1,6 +1,6 @@
 """Time and peak memory of each workload at its own size and at ten times that. Linux only.
 
-The peak is that of all three parties in one process, inputs included, beside `explain`'s prediction.
+The peak is that of all three parties in one process, inputs included; `explain` predicts it.
 """
 
 from __future__ import annotations

@@ -24,7 +24,8 @@ from support import computation_of
 LAYOUTS = operations.rows(
     operations.CLOSE,
     """
-    m * v; m * v[:, None]; m.T * s; m[::2, ::3] * s[1::2, :1].sum(); m < v[:, None]; np.sum(m * s, 0)
+    m * v; m * v[:, None]; m.T * s; m[::2, ::3] * s[1::2, :1].sum(); m < v[:, None]
+    np.sum(m * s, 0); np.max(m.T, 1)
     np.max(m, 0); np.argmax(m, 0); np.cumsum(m, 0); np.var(m, 0); np.sort(m, 0); tc.softmax(m, 0)
     np.sum(x * y); np.max(x); np.var(x); np.cumsum(x); np.sort(x); np.sum(p); tc.shuffle(m)
     m.reshape(-1, 1, 1) @ s.reshape(-1, 1, 1); v @ m; m[:, :3].T @ s[:, :3]; (m > 0).T & (s > 0)

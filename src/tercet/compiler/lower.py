@@ -13,7 +13,7 @@ from tercet.ir.disclosures import Check, Disclosure
 from tercet.ir.graph import Graph, Node
 from tercet.ir.intervals import around_zero
 from tercet.ir.placements import EVERYONE, Encrypted, Holders, Replicated, Secure
-from tercet.protocols import control, encrypted, keeping, room, sharing
+from tercet.protocols import control, keeping, room, sharing
 from tercet.protocols.bits import Bits
 from tercet.protocols.circuit import Circuit
 from tercet.protocols.clear import Clear, holders_in_order, integer_range, require_within, told
@@ -124,6 +124,8 @@ class Lowering:
             require_within(self.circuit, promised, limits)
             return Clear(operands[0].node, limits, operands[0].input_name)
         if op in ("admit", "decrypt"):
+            from tercet.protocols import encrypted  # Most jobs should not wait for its imports.
+
             assert isinstance(self.placement, Encrypted)
             if op == "admit":
                 return encrypted.admit(self.circuit, self.placement, operands[0], *params)
