@@ -18,7 +18,7 @@ from tercet.frontend.functions.activations import (
 )
 from tercet.frontend.functions.order import shuffle
 from tercet.frontend.loops import fori_loop, scan
-from tercet.frontend.privacy import constant, keep, narrow, reveal, share
+from tercet.frontend.privacy import constant, keep, narrow, require, reveal, share
 from tercet.ir.errors import InputError, PeerError, RangeError, TercetError, TraceError
 from tercet.ir.placements import encrypted, hosts, mirrored, replicated
 from tercet.ir.types import Fixed as fixed
@@ -52,6 +52,7 @@ __all__ = [
     "narrow",
     "relu",
     "replicated",
+    "require",
     "reveal",
     "rsqrt",
     "scan",

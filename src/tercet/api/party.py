@@ -20,11 +20,13 @@ from tercet.api.explanation import Explanation
 from tercet.api.inputs import Given, given
 from tercet.api.plan import Plan
 from tercet.ir import nests
+from tercet.ir.disclosures import Check
 from tercet.ir.errors import InputError, PeerError, RangeError
 from tercet.ir.placements import Host, Mirrored, Replicated, Secure
 from tercet.ir.types import Array, Literal
 from tercet.runtime.forms import Form
 from tercet.vm.fibers import Progress, drive
+from tercet.vm.machine import GuardError
 
 if TYPE_CHECKING:  # Loading TLS would slow down every `import tercet`.
     from tercet.runtime.agreement import Agreement
@@ -113,8 +115,9 @@ class Channel:
         }
         agreement = Agreement(self._links, self._name, _description(computation, call), offers)
         arrays = {name: array for x in own.values() for name, array in x.arrays.items()}
-        with self._alone(), self._failing_together():
+        with self._alone(), self._failing_together() as checks:
             plan = self._agree(computation, call, agreement, approve)
+            checks += [*plan.compiled.circuit.clear_checks, *plan.compiled.circuit.guards]
             peers = [name for name in plan.compiled.parties if name != self._name]
 
             def execute(stage: Plan, progress: Progress | None) -> dict[int, Array]:
@@ -220,20 +223,24 @@ class Channel:
             self._busy.release()
 
     @contextlib.contextmanager
-    def _failing_together(self) -> Iterator[None]:
-        """Tell the peers why this party stops, in one word that can carry no data."""
+    def _failing_together(self) -> Iterator[list[Check]]:
+        """Tell the peers why this party stops, in one word that can carry no data.
+
+        A refusal does not say which check failed, so its error lists the job's requirements.
+        """
         from tercet.runtime.agreement import MismatchError
         from tercet.runtime.network import Interrupted, PeerStopped
 
+        checks: list[Check] = []
         try:
-            yield
+            yield checks
         except PeerStopped as error:
             self._links.abort(error.kind, error.party)
             if error.kind != "refused":
                 raise
             raise RangeError(
                 f"the run was refused at {error.party}: a value left its range "
-                "or its domain; explain() lists the guards"
+                f"or its domain; explain() lists the guards{_requirements(checks)}"
             ) from None
         except BaseException as error:
             kinds = {
@@ -248,6 +255,8 @@ class Channel:
                 (word for type_, word in kinds.items() if isinstance(error, type_)), "interrupted"
             )
             self._links.abort(kind, getattr(error, "party", "") if kind == "peer" else "")
+            if isinstance(error, GuardError):
+                raise GuardError(error.reason + _requirements(checks)) from None
             raise
         self._links.finish()
 
@@ -265,6 +274,11 @@ def _bound(
         return computation.signature.bind_partial(*args, **keywords)
     except TypeError as error:
         raise InputError(f"{computation.name}{computation.signature}: {error}") from None
+
+
+def _requirements(checks: list[Check]) -> str:
+    messages = dict.fromkeys(f"\n  {check.statement}" for check in checks if not check.subject)
+    return f". Or one of these was not met:{''.join(messages)}" if messages else ""
 
 
 def _mark(computation: Computation, name: str, value: Given) -> str:

@@ -16,7 +16,14 @@ from tercet.ir.placements import EVERYONE, Encrypted, Holders, Replicated, Secur
 from tercet.protocols import control, keeping, room, sharing
 from tercet.protocols.bits import Bits
 from tercet.protocols.circuit import Circuit
-from tercet.protocols.clear import Clear, holders_in_order, integer_range, require_within, told
+from tercet.protocols.clear import (
+    Clear,
+    holders_in_order,
+    integer_range,
+    refuse,
+    require_within,
+    told,
+)
 from tercet.protocols.control import Secret, Value
 from tercet.protocols.joining import Join
 from tercet.protocols.numbers import Number
@@ -123,6 +130,9 @@ class Lowering:
             promised = replace(operands[0], advice="tc.narrow promises that it does")
             require_within(self.circuit, promised, limits)
             return Clear(operands[0].node, limits, operands[0].input_name)
+        if op == "require":
+            refuse(self.circuit, operands[0].node, *params)
+            return operands[0]
         if op in ("admit", "decrypt"):
             from tercet.protocols import encrypted  # Most jobs should not wait for its imports.
 

@@ -16,6 +16,11 @@ def kind_of_use(node: Node) -> Hashable:
     return node.op, node.params, node.source, node.dtype, tuple(arg.shape for arg in node.args)
 
 
+def _requires(node: Node) -> bool:
+    """Such a node matters even if nothing reads it."""
+    return node.op == "require" or (node.op == "loop" and any(map(_requires, node.body.nodes)))
+
+
 class Uses:
     def __init__(self, program: Graph) -> None:
         # For each live node, its users and which operand it is to them. None is a result.
@@ -25,7 +30,7 @@ class Uses:
         self._kinds = Counter(kind_of_use(node) for node in self.users if node.is_secret)
 
     def _visit(self, graph: Graph) -> None:
-        for result in graph.results:
+        for result in *graph.results, *filter(_requires, graph.nodes):
             self.users[result].append((None, 0))
         for node in reversed(graph.nodes):
             if node not in self.users:

@@ -35,8 +35,9 @@ def cond(
         return (true_fun if pred else false_fun)(*operands)
     flag, sides = _flag(pred), None
 
-    def side(function: Callable[..., Any]) -> Any:
-        with current().branch() as made:  # Copies, so that neither side can change the other's.
+    def side(function: Callable[..., Any], is_other: Any = False) -> Any:
+        with current().branch() as made, current().excused(is_other):
+            # Copies, so that neither side can change the other's.
             result = function(*nests.transform(_copied, operands))
         if any(node.op in DISCLOSING for node in made):
             raise TraceError("a branch cannot reveal or keep; do that to the result of tc.cond")
@@ -48,7 +49,7 @@ def cond(
                 _only_if(taken, host, lambda function=function: side(function))  # type: ignore[misc]
                 for taken, function in ((flag, true_fun), (~flag, false_fun))
             ]
-    chosen, other = sides or (side(true_fun), side(false_fun))
+    chosen, other = sides or (side(true_fun, ~flag), side(false_fun, flag))
     first = [as_tensor(leaf) for leaf in present(chosen)]
     second = matching(other, chosen, first, "the two sides of tc.cond")
     return refilled(chosen, (np.where(flag, a, b) for a, b in zip(first, second, strict=True)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -71,7 +72,8 @@ def scan(
             raise TraceError("the function of a scan returns a pair: (carry, y)")
         return result[0], result[1]
 
-    carry, ys = repeat(max(count, 1), step, init)
+    with current().excused(count == 0) if is_tracing() else nullcontext():
+        carry, ys = repeat(max(count, 1), step, init)
     if count == 0:
         return init, _each(lambda y: np.zeros((0, *y.shape[1:]), y.dtype), ys)
     return carry, _each(lambda y: y[::-1].copy(), ys) if reverse else ys

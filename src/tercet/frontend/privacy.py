@@ -1,7 +1,8 @@
-"""The calls that say who may see a value, and how large it may be."""
+"""The calls that say who may see a value, how large it may be, and what must be true of it."""
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import numbers
@@ -9,14 +10,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from tercet.frontend.encrypted.formulas import decrypted
 from tercet.frontend.primitives import as_tensor, record, secret_op
 from tercet.frontend.tensor import Tensor
 from tercet.frontend.trace import current, is_tracing
 from tercet.ir import nests
-from tercet.ir.errors import TraceError
+from tercet.ir.errors import RangeError, TraceError
 from tercet.ir.placements import Encrypted, Host, Mirrored
-from tercet.ir.types import RING
+from tercet.ir.source import user_line
+from tercet.ir.types import BOOL, RING
 
 
 def constant(x: Any) -> Any:
@@ -96,6 +100,21 @@ def narrow(x: Any, bound: float) -> Any:
     if not isinstance(x, Tensor) or x.dtype.kind == "b":
         return x
     return record("narrow", [x], (bound,), x.dtype, x.shape, x.node.holders)
+
+
+def require(condition: Any, message: str) -> None:
+    """Refuse the run, with this message, unless every element of the condition is true."""
+    if not isinstance(message, str) or not message.strip():
+        raise TraceError(f"tc.require needs a message that says what to do, not {message!r}")
+    if not is_tracing():
+        if not np.all(condition):
+            raise RangeError(message, user_line())
+        return
+    excuses = [flag for flag in current().excuses if flag is not False]
+    holds: Any = functools.reduce(np.logical_or, excuses, as_tensor(condition))
+    failed = as_tensor(np.logical_not(holds))
+    if failed.size and (failed.array is None or failed.array.any()):
+        record("require", [failed], (message,), BOOL, failed.shape, failed.node.holders)
 
 
 def checked_bound(bound: Any) -> float:

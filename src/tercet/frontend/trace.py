@@ -41,6 +41,7 @@ class Trace(Builder):
         self.secure = on if isinstance(on, Secure) else None
         self.parties = dict.fromkeys(on.names)
         self._branches: list[list[Node]] = []
+        self.excuses: list[Any] = []  # If one of these flags is set, the present line is not meant.
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -60,6 +61,15 @@ class Trace(Builder):
             yield made
         finally:
             self._branches.pop()
+
+    @contextmanager
+    def excused(self, flag: Any) -> Iterator[None]:
+        """For code that runs even when its result is not used, and must then require nothing."""
+        self.excuses.append(flag)
+        try:
+            yield
+        finally:
+            self.excuses.pop()
 
     @property
     def open_branch(self) -> list[Node] | None:

@@ -21,7 +21,10 @@ class Disclosure(NamedTuple):
 
 
 class Check(NamedTuple):
-    """A condition that stops the run when it fails: "`subject` must `condition`"."""
+    """A condition that stops the run when it fails: "`subject` must `condition`".
+
+    That of a `tc.require` has no subject, and its condition is the job's own message.
+    """
 
     checkers: tuple[str, ...]
     subject: str
@@ -29,10 +32,14 @@ class Check(NamedTuple):
     advice: str
     source: Source
 
+    @property
+    def statement(self) -> str:
+        return f"{self.subject} must {self.condition}" if self.subject else self.condition
+
     def failure(self) -> RangeError:
-        reason = f"{self.subject} must {self.condition}"
+        reason = self.statement
         return RangeError(f"{reason}; {self.advice}" if self.advice else reason, self.source)
 
     def __str__(self) -> str:
         who = " and ".join(self.checkers)
-        return f"{self.subject} must {self.condition} ({self.source}; checked by {who})"
+        return f"{self.statement} ({self.source}; checked by {who})"

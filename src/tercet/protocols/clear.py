@@ -90,9 +90,20 @@ def require_within(
         else f"lie within the bounds {low:.10g} to {high:.10g}"
     )
     check = Check(owners, subject, condition, x.advice or advice, circuit.source)
-    made_before = len(node.scope.nodes)
-    circuit.add("check", [node], (low, high, scale, check), BOOL, node.shape, node.holders)
-    if len(node.scope.nodes) > made_before:
+    _add_check(circuit, node, (low, high, scale), check)
+
+
+def refuse(circuit: Circuit, failed: Node, message: str) -> None:
+    """Have the holders of clear booleans stop the run if one is set."""
+    owners = tuple(holders_in_order(circuit, failed.holders))
+    _add_check(circuit, failed, (0, 0, None), Check(owners, "", message, "", circuit.source))
+
+
+def _add_check(circuit: Circuit, x: Node, limits: tuple[Any, ...], check: Check) -> None:
+    scope = max(x.scope, circuit.scope.floor, key=lambda graph: graph.depth)
+    made_before = len(scope.nodes)
+    circuit.add("check", [x], (*limits, check), BOOL, x.shape, x.holders)
+    if len(scope.nodes) > made_before:
         circuit.clear_checks.append(check)
 
 

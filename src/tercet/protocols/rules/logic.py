@@ -64,6 +64,13 @@ def logical_not(op: Op, x: Bits) -> Bits:
     return ~x
 
 
+@rule("require", elementwise=False)
+def require(op: Op, failed: Bits) -> Bits:
+    """It joins the guards' digests, so the verdict shows no more than that something failed."""
+    failed.refuse(op.trio.check("", op.params[0]))
+    return failed
+
+
 @rule("convert", unrounded=True)
 def convert(op: Op, x: Secret) -> Secret:
     """Share a value, or change its dtype where that keeps the value."""

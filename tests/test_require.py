@@ -1,0 +1,80 @@
+"""`tc.require` stops a run exactly when its condition fails, wherever the condition is held."""
+
+import numpy as np
+import pytest
+
+import tercet as tc
+from clusters import together, trial_cluster
+from support import HOSTS, alice, bob
+
+MESSAGE = "every value must be positive; drop the others"
+GOOD, BAD = np.arange(1.0, 71.0), np.append(np.arange(1.0, 70.0), 0)
+
+
+def job(body, held):
+    @tc.computation(on=tc.replicated(*HOSTS), inputs={"x": alice, "y": bob})
+    def run(x, y):
+        body(held(x), held(x)[0] if held is np.copy else y)
+        return tc.reveal(x[0] + y, to=bob)
+
+    return run
+
+
+def plainly(x, y):
+    tc.require(x > 0, MESSAGE)
+
+
+def in_a_loop_whose_result_is_unused(x, y):
+    tc.fori_loop(0, len(x), lambda i, carry: tc.require(x[i] > 0, MESSAGE) or carry, 0)
+
+
+def in_branches(x, y):
+    tc.cond(y > 0, lambda: plainly(x, y) or y, lambda: tc.require(False, "not taken") or y)
+    tc.cond(y < 0, lambda: tc.require(x < 0, "not taken") or y, lambda: y)
+
+
+def beside_a_loop_of_no_passes(x, y):
+    tc.scan(lambda carry, row: (carry, tc.require(row > 0, "no such row")), 0, x[:0])
+    plainly(x, y)
+
+
+@pytest.mark.parametrize("held", [np.copy, tc.share], ids=["host", "secret"])
+@pytest.mark.parametrize(
+    "body", [plainly, in_a_loop_whose_result_is_unused, in_branches, beside_a_loop_of_no_passes]
+)
+def test_one_false_element_refuses_the_run(body, held):
+    run = job(body, held)
+    assert run(GOOD, 2.0) == 3
+    with pytest.raises(tc.RangeError, match=MESSAGE) as caught:
+        run(BAD, 2.0)
+    assert "tc.require" in caught.value.source.text
+    assert MESSAGE in run.check(BAD, 2.0).refusal.reason
+    checkers = "alice and bob" if held is tc.share else "alice"
+    listed = [line for line in str(run.explain(GOOD, 2.0)).splitlines() if MESSAGE in line]
+    assert len(listed) == 1 and listed[0].endswith(f"checked by {checkers})")
+
+
+def test_plain_and_public_conditions():
+    plainly(GOOD, None)
+    with pytest.raises(tc.RangeError, match=MESSAGE):
+        plainly(BAD, None)
+    with pytest.raises(tc.RangeError, match=MESSAGE):
+        job(lambda x, y: plainly(BAD, y), tc.share)(GOOD, 2.0)
+    with pytest.raises(tc.TraceError, match="needs a message"):
+        tc.require(True, "")
+
+
+@pytest.mark.parametrize("held", [np.copy, tc.share], ids=["host", "secret"])
+def test_separate_parties_all_get_the_message_and_no_result(held, tmp_path):
+    cluster, run = trial_cluster(tmp_path, [host.name for host in HOSTS]), job(plainly, held)
+
+    def part(name, **inputs):
+        def call():
+            with tc.Party(name, cluster=cluster) as party:
+                return party.run(run, **inputs)
+
+        return call
+
+    calls = {"alice": part("alice", x=BAD), "bob": part("bob", y=2.0), "carol": part("carol")}
+    for outcome in together(calls).values():
+        assert isinstance(outcome, tc.RangeError) and MESSAGE in str(outcome)
