@@ -5,6 +5,9 @@ from __future__ import annotations
 import linecache
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
 from typing import NamedTuple
 
@@ -24,10 +27,23 @@ class Source(NamedTuple):
 
 
 NOWHERE = Source("", 0)
+_interpreted: ContextVar[Source] = ContextVar("interpreted", default=NOWHERE)
+
+
+@contextmanager
+def attributed_to(source: Source) -> Iterator[None]:
+    """For an interpreter, whose user's line is not on the stack."""
+    token = _interpreted.set(source)
+    try:
+        yield
+    finally:
+        _interpreted.reset(token)
 
 
 def user_line() -> Source:
     """The innermost line on the stack that is neither Tercet's nor NumPy's."""
+    if (source := _interpreted.get()) is not NOWHERE:
+        return source
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         if not f"{frame.f_globals.get('__name__')}.".startswith(_LIBRARIES):
