@@ -7,6 +7,7 @@ import typer
 from tercet.cli import cluster, worker
 from tercet.cli.check import check
 from tercet.cli.explain import explain
+from tercet.cli.predict import predict, skeleton
 from tercet.cli.run import run
 
 app = typer.Typer(
@@ -19,6 +20,8 @@ app = typer.Typer(
 app.command()(run)
 app.command()(explain)
 app.command()(check)
+app.command()(predict)
+app.command()(skeleton)
 app.add_typer(cluster.commands)
 app.add_typer(worker.commands)
 

@@ -14,13 +14,15 @@ import typer
 
 from tercet.api.inputs import Input
 from tercet.ir.errors import InputError
-from tercet.loading.inputs import FILE_NAME, load_input
+from tercet.loading.inputs import FILE_NAME, is_stand_in, load_input
 
 Assignments = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="NAME=VALUE",
-        help="An input is a file: CSV with a header row (up to 128 MiB) or .npy (up to 4 GiB). "
+        help="An input is a file of up to 4 GiB: CSV, TSV, .parquet, .xlsx or .npy. "
+        "Choose a sheet and columns as in book.xlsx@2024:id,age. "
+        "A model is its .onnx file, and for all but its owner, its .skeleton file. "
         "A kept secret is its .kept file, or that name without .PARTY.kept. "
         "A public argument is such a file, a word, or a literal such as 50, 0.1, true or [1,2].",
         show_default=False,
@@ -38,7 +40,7 @@ class Arguments(NamedTuple):
 def parse_arguments(
     words: list[str], signature: Signature, inputs: Mapping[str, Input], party: str | None = None
 ) -> Arguments:
-    """For one `party`, the inputs of others are left out."""
+    """For one `party`, the inputs of others are left out, but for their models' skeletons."""
     parameters = {
         name: parameter
         for name, parameter in signature.parameters.items()
@@ -46,7 +48,7 @@ def parse_arguments(
     }
     given = _split(words, parameters)
     for name, declared in inputs.items():
-        if party and party not in declared.owner.names:
+        if party and party not in declared.owner.names and not is_stand_in(given.get(name)):
             if name in given:
                 owners = " and ".join(declared.owner.names)
                 raise InputError(f"{name!r} is an input of {owners}; {party} gives only its own")
@@ -110,5 +112,5 @@ def _literal(name: str, text: str) -> Any:
             pass
     raise InputError(
         f"cannot read {name}={text}: write a number such as 50 or 0.5, a list such as [1,2], "
-        "a word, text in quotes, or the name of a .csv or .npy file"
+        "a word, text in quotes, or the name of a file such as x.csv"
     )

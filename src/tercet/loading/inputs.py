@@ -8,17 +8,27 @@ from typing import Any
 
 from tercet.api.inputs import Input
 from tercet.ir.placements import Replicated
-from tercet.runtime.files import read_input
+from tercet.runtime.files import FORMATS, Selection, read_array
 from tercet.runtime.kept import SUFFIX, Kept
 
-FILE_NAME = re.compile(r".*\.(csv|tsv|txt|npy)|[^'\"]*/[^'\"]*", re.IGNORECASE)
+_SUFFIXES = "|".join(map(re.escape, [*FORMATS, ".onnx", ".skeleton"]))
+FILE_NAME = re.compile(rf".*({_SUFFIXES})|[^'\"]*(({_SUFFIXES})[@:].*|/[^'\"]*)", re.IGNORECASE)
 
 
 def load_input(path: Path, declared: Input | None, party: str | None) -> tuple[Any, list[Path]]:
     """The value of a parameter, which is public if not `declared`, and the files that held it."""
     if declared and (parts := _kept_files(path, declared, party)):
         return [Kept.load(part) for part in parts], parts
-    return read_input(path), [path]
+    if path.suffix.lower() in (".onnx", ".skeleton"):
+        from tercet.onnx import load  # Other jobs need not wait for it.
+
+        return load(path), [path]
+    return read_array(path), [Selection.parse(str(path)).path]
+
+
+def is_stand_in(file: object) -> bool:
+    """Whether a party may give this file for an input that another owns."""
+    return isinstance(file, str) and file.lower().endswith(".skeleton")
 
 
 def _kept_files(path: Path, declared: Input, party: str | None) -> list[Path]:

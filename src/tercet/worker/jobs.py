@@ -11,7 +11,7 @@ from typing import Any
 
 from tercet.api.computation import Computation
 from tercet.ir.errors import InputError
-from tercet.loading.inputs import load_input
+from tercet.loading.inputs import is_stand_in, load_input
 from tercet.loading.jobs import load_job, split_reference
 from tercet.runtime.settings import allow_only, read_settings
 from tercet.worker.credentials import read_certificate
@@ -89,7 +89,11 @@ def _load(path: Path, party: str) -> Job:
     computation = load_job(str(folder / reference))
     inputs, arguments = _table(settings, "inputs"), _table(settings, "arguments")
 
-    own = [name for name, x in computation.inputs.items() if party in x.owner.names]
+    own = [
+        name
+        for name, x in computation.inputs.items()
+        if party in x.owner.names or is_stand_in(inputs.get(name))
+    ]
     allow_only(inputs, own, f"an input of {party}")
     files = {name: _path(folder, inputs.get(name), f"{name} under [inputs]") for name in own}
 

@@ -1,0 +1,75 @@
+"""Ops along axes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tercet.onnx.ops.registry import op
+from tercet.onnx.values import Value
+
+Axes = tuple[int, ...]
+
+
+def euclidean(x: Value, axis: Any, keepdims: bool = True) -> Value:
+    return np.linalg.vector_norm(x, axis=axis, keepdims=keepdims)
+
+
+def _log_sum_exp(x: Value, axis: Axes, keepdims: bool) -> Value:
+    top = np.max(x, axis, keepdims=True)
+    total = np.log(np.sum(np.exp(x - top), axis, keepdims=keepdims))
+    return total + top.reshape(total.shape)
+
+
+def _extreme(of_numbers: Any, of_booleans: Any) -> Callable[..., Value]:
+    return lambda x, **how: (of_booleans if x.dtype == bool else of_numbers)(x, **how)
+
+
+_REDUCTIONS: dict[str, Callable[..., Value]] = {
+    "L1": lambda x, **how: np.sum(abs(x), **how),
+    "L2": euclidean,
+    "LogSumExp": _log_sum_exp,
+    "Max": _extreme(np.max, np.any),
+    "Mean": np.mean,
+    "Min": _extreme(np.min, np.all),
+    "Prod": np.prod,
+    "Sum": np.sum,
+    "SumSquare": lambda x, **how: np.sum(np.square(x), **how),
+}
+
+
+def _reducing(reduce: Callable[..., Value]) -> Callable[..., Value]:
+    def run(
+        x: Value, axes: Any = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
+    ) -> Value:
+        axes = tuple(np.ravel(axes).tolist()) if axes not in (None, []) else ()
+        if not axes and not noop_with_empty_axes:
+            axes = tuple(range(x.ndim))
+        return reduce(x, axis=axes, keepdims=bool(keepdims)).astype(x.dtype, copy=False)
+
+    return run
+
+
+def _locating(find: Callable[..., Value]) -> Callable[..., Value]:
+    def run(x: Value, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Value:
+        found = find(np.flip(x, axis) if select_last_index else x, axis, keepdims=bool(keepdims))
+        return x.shape[axis] - 1 - found if select_last_index else found
+
+    return run
+
+
+for _name, _reduce in _REDUCTIONS.items():
+    op(f"Reduce{_name}", static=["axes"])(_reducing(_reduce))
+op("ArgMax")(_locating(np.argmax))
+op("ArgMin")(_locating(np.argmin))
+op("GlobalAveragePool")(lambda x: np.mean(x, tuple(range(2, x.ndim)), keepdims=True))
+op("GlobalMaxPool")(lambda x: np.max(x, tuple(range(2, x.ndim)), keepdims=True))
+
+
+@op("CumSum", static=["axis"])
+def running_sum(x: Value, axis: Any, *, exclusive: int = 0, reverse: int = 0) -> Value:
+    axis = np.ravel(axis).item()
+    sums = np.flip(np.cumsum(np.flip(x, axis), axis), axis) if reverse else np.cumsum(x, axis)
+    return (sums - x if exclusive else sums).astype(x.dtype, copy=False)
