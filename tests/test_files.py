@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from tercet.ir.errors import InputError
-from tercet.runtime.files import check_folder, inputs, read_input, write_results
+from tercet.runtime.files import check_folder, limits, read_array, write_results
 
 TABLE = [[1.5, -2.0], [1234.25, 4.0]]
 COLUMN = [1.5, -2.0, 1234.25]
@@ -22,7 +22,7 @@ def read(tmp_path):
     def read(content):
         path = tmp_path / "data.csv"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_input(path)
+        return read_array(path)
 
     return read
 
@@ -125,11 +125,11 @@ def test_large_integers_pass_when_float64_holds_them(read):
         ("x\nunknown\n1\n", "row 2, column 1 ('x')", "'unknown' is not a number"),
         ("x\nunknown\n1,5\n2,5\n", "row 2, column 1 ('x')", "'unknown' is not a number"),
         ("a,b\nyes,no\n1,2\n", "row 2, column 1 ('a')", "'yes' is not a number"),
-        ("a,b\n1,2\nTotal,2\n", "row 3, column 1 ('a')", "'Total' is not a number"),
+        ("a,b\n1,2\nTotal,2\n", "row 3, column 1 ('a')", "'Total' marks a row of totals"),
         ('a,b\n1,"2\n3,4\n', "row 2", "quotes"),
         ('"a\n"1"\n"2"\n', "row 1", "quotes"),
         ("a b\n1 234\n", "row 2, column 1", "not a number"),
-        ("a,b\n1,nan\n", "row 2, column 2", "not a finite"),
+        ("a,b\n1,nan\n", "row 2, column 2", "'nan' is missing"),
         ("a,b\n1,1e999\n", "row 2, column 2", "not a finite"),
         ("a,b\n1,1e-999\n", "row 2, column 2", "too small"),
         (f"x\n1\n{2**53 + 1}\n", "row 3, column 1", "would round"),
@@ -154,8 +154,8 @@ def test_a_doubtful_file_is_refused_with_place_and_cause(read, text, place, caus
 
 def test_missing_and_oversized_files_are_refused(tmp_path, read, monkeypatch):
     with pytest.raises(InputError, match=r"absent\.csv: No such file"):
-        read_input(tmp_path / "absent.csv")
-    monkeypatch.setattr(inputs, "CSV_LIMIT", 2**20)
+        read_array(tmp_path / "absent.csv")
+    monkeypatch.setattr(limits, "BYTES", 2**20)
     with pytest.raises(InputError, match="limit of 1 MiB"):
         read("x\n" + "1\n" * 2**19)
 
@@ -165,21 +165,21 @@ def test_npy_keeps_shape_and_dtype(tmp_path, dtype):
     array = np.arange(8).reshape(2, 2, 2).astype(dtype)
     np.save(tmp_path / "x.npy", array)
     native = array.astype(array.dtype.newbyteorder("="))
-    np.testing.assert_array_equal(read_input(tmp_path / "x.npy"), native, strict=True)
+    np.testing.assert_array_equal(read_array(tmp_path / "x.npy"), native, strict=True)
 
 
 def test_npy_must_hold_plain_numbers(tmp_path):
     path = tmp_path / "x.npy"
     np.save(path, np.array([{}], dtype=object))
     with pytest.raises(InputError, match="pickle"):
-        read_input(path)
+        read_array(path)
     np.save(path, np.array(["text"]))
     with pytest.raises(InputError, match="floats, integers or booleans"):
-        read_input(path)
+        read_array(path)
     np.save(path, np.arange(100))
     path.write_bytes(path.read_bytes()[:-8])
     with pytest.raises(InputError, match="cannot be read"):
-        read_input(path)
+        read_array(path)
 
 
 @settings(deadline=None, max_examples=50)
@@ -193,7 +193,7 @@ def test_npy_must_hold_plain_numbers(tmp_path):
 def test_floats_survive_a_round_trip_bit_for_bit(array):
     with tempfile.TemporaryDirectory() as folder:
         [path] = write_results(array, Path(folder))
-        assert read_input(path).tobytes() == array.astype(np.float64).tobytes()
+        assert read_array(path).tobytes() == array.astype(np.float64).tobytes()
 
 
 def test_results_are_written_with_a_header_or_as_npy(tmp_path):
@@ -247,7 +247,7 @@ def test_a_result_replaces_an_earlier_result_but_no_input_or_folder(tmp_path):
     write_results({"labels": 2.0}, tmp_path)
     with pytest.raises(InputError, match="would replace the input"):
         write_results({"labels": 3.0}, tmp_path, keep=[labels])
-    assert read_input(labels).tolist() == [2.0]
+    assert read_array(labels).tolist() == [2.0]
     (tmp_path / "result.csv").mkdir()
     with pytest.raises(InputError, match="a folder has that name"):
         write_results(1.0, tmp_path)

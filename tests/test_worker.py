@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 
 import tercet as tc
 from tercet.cli import app
-from tercet.runtime.files import read_input
+from tercet.runtime.files import read_array
 from tercet.runtime.network import Cluster, server_name
 from tercet.worker import Client, State, WorkerError
 from tercet.worker.credentials import Credentials, certificate_of, worker_address
@@ -183,8 +183,8 @@ def test_results_stay_with_their_receiver_unless_it_names_the_caller(site, tmp_p
     assert result.exit_code == 0, result.output
     run = result.output.split()[4]
     assert [x.relative_to(tmp_path).as_posix() for x in tmp_path.rglob("*")] == ["a", "a/z.csv"]
-    assert read_input(tmp_path / "a/z.csv").tolist() == (2 * X * Y).tolist()
-    assert read_input(site.folder / "c/results/product" / run / "total.csv") == 2 * X @ Y
+    assert read_array(tmp_path / "a/z.csv").tolist() == (2 * X * Y).tolist()
+    assert read_array(site.folder / "c/results/product" / run / "total.csv") == 2 * X @ Y
     assert (site.folder / "c/results").stat().st_mode & 0o777 == 0o700
     assert site.call("status", "product", run).output == f"{run}\n  a: done\n  b: done\n  c: done\n"
 

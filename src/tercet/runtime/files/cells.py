@@ -1,64 +1,97 @@
-"""Split the rows below a CSV header into cells, and check that they form a full table."""
+"""A file's columns before their kinds are known, and the checks that they form one table."""
 
 from __future__ import annotations
 
-import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import zip_longest
 
 import polars as pl
 
 from tercet.ir.errors import InputError
-from tercet.runtime.files.layout import Layout
+from tercet.runtime.files.layout import STORED, Layout, Record
+from tercet.runtime.files.limits import check_size
+from tercet.runtime.files.selection import Selection
 
-_TEXT = pl.col("text")
+_BATCH_CELLS = 200_000  # Only so many are Python objects at a time.
 
 
-def split_cells(lines: list[str], layout: Layout) -> pl.DataFrame:
-    """The `row`, `column` and `text` of each cell, in reading order, without empty rows.
+@dataclass(frozen=True)
+class Cells:
+    """A column is text, with null for an empty cell, unless its file stores it as another kind."""
 
-    `polars.read_csv` cannot say in which row of a ragged file it failed, hence the splitting here.
-    """
-    rows = pl.DataFrame({"text": lines[layout.header_row :]}, schema={"text": pl.String})
-    rows = rows.with_row_index("row", offset=layout.header_row + 1)
-    if rows["text"].str.contains('"', literal=True).any():
-        separator = re.escape(layout.separator)
-        split = (_TEXT + layout.separator).str.extract_all(rf'("[^"]*"|[^{separator}])*{separator}')
-        bare = _TEXT.str.strip_suffix(layout.separator).str.replace(r'^\s*"(.*)"\s*$', "$1")
-    else:
-        split, bare = _TEXT.str.split(layout.separator), _TEXT
-    cells = (
-        rows.with_columns(split)
-        .with_columns(column=pl.int_ranges(1, _TEXT.list.len() + 1, dtype=pl.UInt32))
-        .explode("text", "column")
-        .with_columns(bare.str.strip_chars())
-        .filter(_TEXT != "")
-    )
-    if cells.is_empty():
-        raise InputError(f"{layout.path} has no data below its header in row {layout.header_row}")
-    _check_columns(cells, layout)
+    layout: Layout
+    rows: pl.Series  # Their numbers in the file.
+    columns: dict[int, pl.Series]
+    chosen: dict[int, str | None]
+
+    def refuse(self, column: int, wrong: pl.Series, cause: str) -> None:
+        """Quote the first wrong cell, if there is one."""
+        if wrong.any():
+            index = wrong.arg_true()[0]
+            cell = self.columns[column][index]
+            text = str(cell).removesuffix(STORED)
+            shown = "the value" if cell is None else repr(text[:37] + "..." if text[40:] else text)
+            raise self.layout.error(self.rows[index], column, f"{shown} {cause}")
+
+    def choice(self, column: int, kind: str) -> str:
+        """What to write after the file's name, to give this column a kind."""
+        return f":{self.layout.names[column]}={kind},..."
+
+
+def gather(selection: Selection, layout: Layout, records: Iterable[Record]) -> Cells:
+    """The rows below the header, without the empty ones."""
+    check_size(selection.path, columns=len(layout.names))
+    chosen = selection.choose(layout.names)
+    rows = pl.Series(dtype=pl.Int64)
+    columns: dict[int, pl.Series] = {}
+    width = max(layout.names)
+    for batch in _batches(selection, layout, records):
+        numbers, texts = zip(*batch, strict=True)
+        # The row of empty cells on top gives every batch all columns.
+        for column, (_, *text) in enumerate(zip_longest([""] * width, *texts, fillvalue=""), 1):
+            if column in layout.names:
+                part = pl.Series(text, dtype=pl.String)
+                columns[column] = columns[column].append(part) if column in columns else part
+            elif (column > width or selection.takes_all) and "".join(text).strip():
+                raise layout.error(
+                    next(row for row, cell in zip(numbers, text, strict=True) if cell.strip()),
+                    column,
+                    f"the header in row {layout.header_row} has no name for this column; name it, "
+                    "remove it if it is a row index, or look for a stray separator",
+                )
+        rows.append(pl.Series(numbers))
+    if rows.is_empty():
+        raise InputError(f"{layout.file} has no data below its header in row {layout.header_row}")
     if len(layout.names) == 1:
-        _check_gaps(cells["row"], layout)
-    return cells
+        _check_gaps(rows, layout)
+    for column in columns:
+        columns[column] = trimmed(columns[column])
+    return Cells(layout, rows, columns, chosen)
 
 
-def _check_columns(cells: pl.DataFrame, layout: Layout) -> None:
-    unnamed = cells.filter(~pl.col("column").is_in(list(layout.names)))
-    if not unnamed.is_empty():
-        first = unnamed.row(0, named=True)
-        raise layout.error(
-            first["row"],
-            first["column"],
-            f"the header in row {layout.header_row} has no name for this column; name it, "
-            "remove it if it is a row index, or look for a stray separator",
-        )
-    short = cells["row"].rle().struct.unnest().filter(pl.col("len") < len(layout.names))
-    if not short.is_empty():
-        row = short["value"][0]
-        filled = set(cells.filter(pl.col("row") == row)["column"])
-        raise layout.error(
-            row,
-            min(set(layout.names) - filled),
-            "the value is missing; fill it in, or remove the row if it is not data",
-        )
+def trimmed(text: pl.Series) -> pl.Series:
+    bare = pl.first().str.strip_chars()
+    return text.rechunk().to_frame().select(pl.when(bare != "").then(bare)).to_series()
+
+
+def _batches(
+    selection: Selection, layout: Layout, records: Iterable[Record]
+) -> Iterator[list[Record]]:
+    batch: list[Record] = []
+    width, cells = max(layout.names), 0
+    for number, record in records:
+        if number > layout.header_row and any(map(str.strip, record)):
+            batch.append((number, record))
+            width = max(width, len(record))
+            # Each column of a batch has a fixed cost, so a wide table too needs some rows in it.
+            if len(batch) >= max(_BATCH_CELLS // width, 50):
+                check_size(selection.path, cells=(cells := cells + len(batch) * width))
+                yield batch
+                batch, width = [], max(layout.names)
+    if batch:
+        check_size(selection.path, cells=cells + len(batch) * width)
+        yield batch
 
 
 def _check_gaps(rows: pl.Series, layout: Layout) -> None:
@@ -70,5 +103,5 @@ def _check_gaps(rows: pl.Series, layout: Layout) -> None:
         raise layout.error(
             rows[index] - steps[index] + 1,
             min(layout.names),
-            "an empty row in a single column may be a missing value; fill it in or remove the row",
+            "an empty row in a single column may be a missing value; write NA or remove the row",
         )

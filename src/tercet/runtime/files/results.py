@@ -8,14 +8,22 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tercet.ir.errors import InputError
+from tercet.ir.types import Array
 from tercet.runtime.kept import SUFFIX, Kept
 
+if TYPE_CHECKING:
+    import polars as pl
+
+    Result = Array | Kept | pl.DataFrame
+
+# Where a spreadsheet may start a cell, whichever separator it expects, and then a formula.
+_FORMULA = r"(^|[;\t\r\n])([\s\"]*[=+@\uff1d\uff0b\uff20\uff0d-])"
+_NUMBER = r"^[+-]?[0-9]+(\.[0-9]+)?$"
 # File systems allow 255 bytes, and a character takes up to four.
 _LONGEST_NAME = 60
 
@@ -29,8 +37,15 @@ def check_folder(folder: Path) -> None:
         raise InputError(f"cannot write results to {folder}: no permission to write in {nearest}")
 
 
+def as_frame(result: Any) -> pl.DataFrame | None:
+    """The result as a Polars frame, if it is a table."""
+    if hasattr(result, "to_polars"):
+        result = result.to_polars()
+    return result if hasattr(result, "write_csv") else None
+
+
 def write_results(results: Any, folder: Path, keep: Iterable[Path] = ()) -> list[Path]:
-    """Write one file per array and return their paths. No file in `keep` is ever replaced.
+    """Write one file per array or table, and return their paths. No file in `keep` is replaced.
 
     A lone array is `result.csv`, a tuple or list gives `result_0.csv` and so on, and a dict its
     keys; deeper levels are joined by `_`. Above rank 2 the file is `.npy`. None is left out.
@@ -47,17 +62,19 @@ def write_results(results: Any, folder: Path, keep: Iterable[Path] = ()) -> list
                 if isinstance(array, Kept):
                     array.save(Path(staging, name))
                 else:
-                    _write_array(array, Path(staging, name))
+                    _write(array, Path(staging, name))
             _move_all(Path(staging), targets)
     except OSError as error:
         raise InputError(f"cannot write results to {folder}: {error.strerror or error}") from None
     return targets
 
 
-def _leaves(results: Any, keys: tuple[str, ...]) -> Iterator[tuple[str, NDArray[Any] | Kept]]:
+def _leaves(results: Any, keys: tuple[str, ...]) -> Iterator[tuple[str, Result]]:
     if isinstance(results, tuple) and hasattr(results, "_asdict"):
         results = results._asdict()
-    if isinstance(results, Mapping):
+    if (frame := as_frame(results)) is not None:
+        yield "_".join(keys), frame
+    elif isinstance(results, Mapping):
         for key, value in results.items():
             yield from _leaves(value, (*keys, str(key)))
     elif isinstance(results, tuple | list):
@@ -69,8 +86,8 @@ def _leaves(results: Any, keys: tuple[str, ...]) -> Iterator[tuple[str, NDArray[
         yield "_".join(keys), np.asarray(results)
 
 
-def _name_files(results: Any) -> dict[str, NDArray[Any] | Kept]:
-    arrays: dict[str, NDArray[Any] | Kept] = {}
+def _name_files(results: Any) -> dict[str, Result]:
+    arrays: dict[str, Result] = {}
     taken: set[str] = set()  # case-folded, as macOS compares names
     for key, array in _leaves(results, ()):
         stem = re.sub(r"[^\w-]+", "_", key).strip("_-")[:_LONGEST_NAME] or "result"
@@ -84,9 +101,11 @@ def _name_files(results: Any) -> dict[str, NDArray[Any] | Kept]:
     return arrays
 
 
-def _files_of(stem: str, result: NDArray[Any] | Kept) -> list[tuple[str, NDArray[Any] | Kept]]:
+def _files_of(stem: str, result: Result) -> list[tuple[str, Result]]:
     if isinstance(result, Kept):
         return [(f".{party}{SUFFIX}", result.part(party)) for party in result.owners]
+    if not isinstance(result, np.ndarray):
+        return [(".csv", result)]
     if result.dtype.hasobject:
         raise InputError(f"the result {stem!r} is not an array of numbers; nothing was written")
     is_table = result.ndim <= 2 and 0 not in result.shape[1:] and result.dtype.kind in "biufU"
@@ -101,23 +120,41 @@ def _check_targets(targets: list[Path], keep: list[Path]) -> None:
             raise InputError(f"a result would replace the input {target}; choose another folder")
 
 
-def _write_array(array: NDArray[Any], path: Path) -> None:
+def _write(result: Array | pl.DataFrame, path: Path) -> None:
     with path.open("wb") as stream:
         if path.suffix == ".npy":
-            np.save(stream, array, allow_pickle=False)
+            np.save(stream, result, allow_pickle=False)
         else:
-            import polars as pl  # slow to import, and not every job needs it
-
-            if array.dtype.kind == "f":
-                # The shortest text for a float32 would read back as a different float64.
-                array = array.astype(np.float64)
-            if array.ndim == 2:
-                columns = {f"column_{index}": column for index, column in enumerate(array.T)}
-            else:
-                columns = {"value": array.reshape(-1)}
-            pl.DataFrame(columns).write_csv(stream)
+            _write_csv(result, stream)
         stream.flush()
         os.fsync(stream.fileno())
+
+
+def _write_csv(result: Array | pl.DataFrame, stream: BinaryIO) -> None:
+    import polars as pl  # Slow to import, and not every job needs it.
+    import polars.selectors as cs
+
+    if not isinstance(result, np.ndarray):
+        frame = result.fill_nan(None)
+    elif result.ndim == 2:
+        frame = pl.DataFrame({f"column_{index}": column for index, column in enumerate(result.T)})
+    else:
+        frame = pl.DataFrame({"value": result.reshape(-1)})
+    frame = frame.with_columns(
+        cs.float().cast(pl.Float64),  # The shortest text for a float32 reads back as another.
+        (cs.categorical() | cs.enum()).cast(pl.String),
+    )
+    text = cs.string().as_expr()
+    # An apostrophe in front makes it text to a spreadsheet.
+    inert = text.str.replace_all(_FORMULA, "${1}'${2}")
+    for rows in pl.DataFrame([frame.columns], orient="row"), frame:
+        rows.with_columns(
+            pl.when(text.str.contains(_NUMBER)).then(text).otherwise(inert)
+        ).write_csv(
+            stream,
+            include_header=False,
+            null_value='""' if frame.width == 1 else "",  # Readers skip an empty line.
+        )
 
 
 def _move_all(staging: Path, targets: list[Path]) -> None:

@@ -1,0 +1,32 @@
+"""Read a CSV, Parquet or Excel file as a Polars frame."""
+
+from __future__ import annotations
+
+import polars as pl
+
+from tercet.runtime.files import footers
+from tercet.runtime.files.delimited import read_delimited
+from tercet.runtime.files.kinds import read_columns
+from tercet.runtime.files.parquet import read_parquet
+from tercet.runtime.files.selection import Selection
+
+
+def read_frame(selection: Selection, as_numbers: bool) -> pl.DataFrame:
+    """With `as_numbers`, text and missing cells are errors."""
+    if selection.format == "parquet":  # Written by programs, which add no totals.
+        cells = read_parquet(selection)
+        columns = read_columns(cells, as_numbers)
+    else:
+        if selection.format == "workbook":
+            from tercet.runtime.files.workbooks import read_workbook  # Slow to import.
+
+            cells = read_workbook(selection)
+        else:
+            cells = read_delimited(selection)
+        footers.check_labels(cells)
+        columns = read_columns(cells, as_numbers)
+        footers.check_sums(cells, columns)
+    if as_numbers:
+        for column, values in columns.items():
+            cells.refuse(column, values.is_null(), "is missing; fill it in, or remove the row")
+    return pl.DataFrame({cells.layout.names[column]: x for column, x in columns.items()})

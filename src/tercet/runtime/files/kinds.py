@@ -1,0 +1,85 @@
+"""Decide what each column holds: numbers, booleans, dates or other text."""
+
+from __future__ import annotations
+
+import polars as pl
+
+from tercet.runtime.files.cells import Cells
+from tercet.runtime.files.dates import DATE, read_dates
+from tercet.runtime.files.layout import STORED, UNCALCULATED
+from tercet.runtime.files.numbers import Numbers
+
+_MISSING = ["NA", "N/A", "n/a", "n.a.", "NaN", "nan", "NULL", "null", "None", "\\N", *"-.?\u2013"]
+_ERROR = r"^#(N/A|[A-Z]+(/0)?[!?]|#+)$"
+# Wider than what parses, so that a column of `5%` or `<0.1` is refused and not taken for text.
+_NUMBER = (
+    r"(?i)^[<>=≤≥~(]* ?[+\u2212-]?\p{Sc}? ?-?"
+    r"((\d{1,3}([.,\s'\u2019]\d{2,3})*[.,\s'\u2019]\d{3}|\d+)([.,]\d*)?|[.,]\d+|inf|infinity)"
+    r"(e[+-]?\d+)?\s?[%\p{Sc}]?[)\x00-]?$"
+)
+_BOOLEAN = "(?i)^(true|false)$"
+# A leading zero, or perhaps more digits than float64 holds.
+_IDENTIFIER = r"^(0[0-9]+|9[0-9]{15}|[0-9]{17,})\x00?$"
+
+
+def read_columns(cells: Cells, as_numbers: bool) -> dict[int, pl.Series]:
+    """The chosen columns as Float64, Boolean or String. Dates are strings."""
+    kinds = {}
+    for column, values in cells.columns.items():
+        kind = cells.chosen.get(column) or _kind(values)
+        kinds[column] = "number" if as_numbers and kind != "boolean" else kind
+    spelled = [x for x in kinds if kinds[x] == "number" and cells.columns[x].dtype == pl.String]
+    chosen = [column for column in spelled if column in cells.chosen]
+    numbers = Numbers(cells, chosen, [column for column in spelled if column not in cells.chosen])
+    return {column: _read(cells, column, kinds[column], numbers) for column in cells.chosen}
+
+
+def _kind(values: pl.Series) -> str:
+    """That of half the cells or more, so that a stray cell is an error and changes no kind."""
+    if values.dtype != pl.String:
+        return "boolean" if values.dtype == pl.Boolean else "number"
+    text = _present(values).drop_nulls()
+    if text.str.contains(_IDENTIFIER).any() and not text.str.contains(r"^-\d|\d[.,]\d").any():
+        return "identifier"
+    for kind, pattern in ("number", _NUMBER), ("boolean", _BOOLEAN), ("date", DATE):
+        if 2 * text.str.contains(pattern).sum() >= len(text):
+            return kind
+    return "text"
+
+
+def _present(text: pl.Series) -> pl.Series:
+    is_missing = text.is_in(_MISSING)
+    return text.set(is_missing, None) if is_missing.any() else text
+
+
+def _read(cells: Cells, column: int, kind: str, numbers: Numbers) -> pl.Series:
+    values = cells.columns[column]
+    if values.dtype == pl.String:
+        _check_errors(cells, column)
+        # Among words, NA may be Namibia and None a treatment.
+        values = values if kind == "text" else _present(values)
+    elif kind not in ("number", "boolean"):
+        values = values.cast(pl.String).str.strip_suffix(".0")
+    if kind == "number":
+        values = numbers.read(column, values) if values.dtype == pl.String else values
+        values = values.cast(pl.Float64).fill_nan(None)
+        cells.refuse(column, values.is_infinite(), "is not a finite float64; correct or remove it")
+    elif kind == "boolean" and values.dtype == pl.String:
+        advice = f"correct it, or read the column as text with {cells.choice(column, 'text')}"
+        cells.refuse(column, ~values.str.contains(_BOOLEAN), f"is neither true nor false; {advice}")
+        values = values.str.to_lowercase() == "true"
+    elif kind in ("date", "dmy", "mdy"):
+        values = read_dates(cells, column, values, None if kind == "date" else kind)
+    elif kind != "boolean":
+        # ="007" is how a CSV file keeps Excel from dropping the zeros.
+        values = values.str.strip_suffix(STORED).str.replace(r'^="(\w+)"$', "$1").str.normalize()
+    return values
+
+
+def _check_errors(cells: Cells, column: int) -> None:
+    text = cells.columns[column]
+    if text.str.starts_with("#").any():
+        cause = "is a formula without a saved result; open the workbook in Excel and save it"
+        cells.refuse(column, text == UNCALCULATED, cause)
+        cause = "is a spreadsheet's error; correct the cell, or empty it if the value is missing"
+        cells.refuse(column, text.str.contains(_ERROR), cause)

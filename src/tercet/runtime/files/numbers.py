@@ -1,0 +1,115 @@
+"""Turn the text of cells into numbers, refusing any that could mean two things."""
+
+from __future__ import annotations
+
+import re
+
+import polars as pl
+
+from tercet.runtime.files.cells import Cells
+from tercet.runtime.files.layout import STORED
+
+_EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 and 1.234
+_INTEGER = re.compile(rf"([+-]?)0*(\d+)(?:\.0*)?{STORED}?")
+_CURRENCIES = "$€£¥"
+
+
+class Numbers:
+    """A file has one decimal mark, and some cell must prove which. The other groups thousands."""
+
+    def __init__(self, cells: Cells, columns: list[int], others: list[int]) -> None:
+        """The `others` are not chosen, but a choice must not change how a number is read."""
+        self._cells, self._mark = cells, None
+        for group in columns, others:
+            self._mark = self._mark or self._find_mark(group)
+
+    def read(self, column: int, text: pl.Series) -> pl.Series:
+        def refuse(wrong: pl.Series, cause: str) -> None:
+            self._cells.refuse(column, wrong, cause)
+
+        layout = self._cells.layout
+        numbers = text.cast(pl.Float64, strict=False)
+        is_plain = numbers.null_count() == text.null_count()
+        if not is_plain or self._mark == "," or (layout.points_may_group and not self._mark):
+            text = self._with_decimal_points(column, _bare(text))
+            numbers = text.str.strip_suffix(STORED).cast(pl.Float64, strict=False)
+        stray = numbers.is_null() & text.is_not_null()
+        advice = f"or read the column as text with {self._cells.choice(column, 'text')}"
+        if layout.header_row and not text.head(1).str.contains(r"\d").any():
+            title = "if this row is the header, leave an empty row between it and the title"
+            refuse(stray.head(1), f"is not a number; correct it, {advice}; {title}")
+        refuse(stray, f"is not a number; correct it, {advice}")
+        zeros = text.filter(numbers == 0)
+        if zeros.str.contains("^[^eE]*[1-9]").any():
+            refuse((numbers == 0) & text.str.contains("^[^eE]*[1-9]"), "is too small for float64")
+        for index in (numbers.is_finite() & (numbers.abs() >= 2.0**53)).arg_true():
+            if _is_rounded(text[index], numbers[index]):
+                refuse(
+                    pl.int_range(len(text), eager=True) == index,
+                    f"is an integer that float64 would round; save the input as .npy, {advice}",
+                )
+        return numbers
+
+    def _find_mark(self, columns: list[int]) -> str | None:
+        texts = [self._cells.columns[column] for column in columns]
+        has_commas = any(text.str.contains(",", literal=True).any() for text in texts)
+        proofs: dict[str, dict[int, pl.Series]] = {".": {}, ",": {}}
+        for column, text in zip(columns, map(_bare, texts), strict=True):
+            clear = ~text.str.contains(_EITHER_WAY)
+            for mark in proofs:
+                if (proof := _fits(text, mark) & clear).any():
+                    if mark == "." and not has_commas and not self._cells.layout.points_may_group:
+                        return mark
+                    proofs[mark][column] = proof
+        rare, usual = sorted(",.", key=lambda mark: sum(x.sum() for x in proofs[mark].values()))
+        for column, proof in proofs[rare].items():
+            if column in self._cells.chosen:
+                cause = "has another decimal mark than the rest of the file; use one throughout"
+                self._cells.refuse(column, proof, cause)
+        return usual if proofs[usual] and not proofs[rare] else None
+
+    def _with_decimal_points(self, column: int, text: pl.Series) -> pl.Series:
+        layout = self._cells.layout
+        if not self._mark:
+            unclear = text.str.contains(_EITHER_WAY)
+            self._cells.refuse(
+                column,
+                unclear & (text.str.contains(",", literal=True) | layout.points_may_group),
+                "could have a decimal mark or a thousands separator; "
+                "remove the mark if it groups thousands, else add a 0 after the last digit",
+            )
+            return text
+        fits = _fits(text, self._mark)
+        if self._mark == "," and len(layout.names) == 1 and "," in layout.names[column]:
+            cause = "could be one number or two columns; remove the quotes"
+            self._cells.refuse(column, fits, cause)
+        plain = text.str.replace_all(_other(self._mark), "", literal=True)
+        return plain.str.replace(self._mark, ".", literal=True).zip_with(fits, text)
+
+
+def _bare(text: pl.Series) -> pl.Series:
+    """Without spaces that group thousands, and without the column's one currency."""
+    if not text.str.contains("[^0-9.,eE+-]").any():
+        return text
+    text = text.str.replace("\N{MINUS SIGN}", "-", literal=True)
+    signs = [sign for sign in _CURRENCIES if text.str.contains(sign, literal=True).any()]
+    if len(signs) == 1:
+        text = text.str.replace(rf"^([+-]?)[{signs[0]}]\s*|\s*[{signs[0]}]$", "$1")
+    # No-break spaces only: a plain one may separate two numbers.
+    spaced = text.str.contains(r"^[+-]?\d{1,3}([\u00a0\u202f'\u2019]\d{3})+([.,]\d+)?$")
+    return text.str.replace_all(r"[\s'\u2019]", "").zip_with(spaced, text)
+
+
+def _is_rounded(text: str, number: float) -> bool:
+    match = _INTEGER.fullmatch(text)
+    return match is not None and int(match[1] + match[2]) != int(number)
+
+
+def _other(mark: str) -> str:
+    return ".,".replace(mark, "")
+
+
+def _fits(text: pl.Series, mark: str) -> pl.Series:
+    """Which cells are numbers that use this decimal mark, or the other to group thousands."""
+    grouped = rf"[1-9]\d{{0,2}}([{_other(mark)}]\d{{3}})+([{mark}]\d+)?"
+    return text.str.contains(rf"^[+-]?({grouped}|\d*[{mark}]\d+([eE][+-]?\d+)?)$")
