@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import math
+import os
 from collections import Counter
 from enum import StrEnum, auto
+from importlib.util import find_spec
+from pathlib import Path
 from typing import NamedTuple
 
 from tercet.api.plan import Plan
@@ -12,6 +15,7 @@ from tercet.compiler.pipeline import message_bytes
 from tercet.ir import printing
 from tercet.ir.disclosures import Disclosure
 from tercet.ir.errors import InputError
+from tercet.ir.placements import Placement
 from tercet.ir.source import Source
 from tercet.vm import listing
 
@@ -29,6 +33,17 @@ class LineCost(NamedTuple):
     source: Source
     rounds: int
     bytes: int
+
+
+class InputSummary(NamedTuple):
+    """`what` is all that the other parties learn of an input."""
+
+    name: str
+    owner: Placement
+    what: str
+
+    def __str__(self) -> str:
+        return f"that {' and '.join(self.owner.names)}'s {self.name} is {self.what}"
 
 
 class Explanation:
@@ -49,6 +64,9 @@ class Explanation:
         self.bytes = self.sent.total()
         self.lines = [LineCost(source, rounds[source], sizes[source]) for source in sorted(rounds)]
         self.guards = list(dict.fromkeys([*circuit.clear_checks, *circuit.guards]))
+        self.placement = plan.trace.secure
+        self.has_open_sizes = bool(plan.trace.sizes)  # Such as a join's, which only a run finds.
+        self.inputs = [self._summary(name) for name in plan.forms]
         self.disclosures = [*self._inherent(), *circuit.disclosures]
 
     @property
@@ -75,30 +93,40 @@ class Explanation:
             return listing.llvm_text(programs)
         return "\n\n".join(map(listing.bytecode_text, programs))
 
+    def plot(self, file: str | os.PathLike[str]) -> None:
+        """Draw the parties, what each puts in and what each learns, as PNG, SVG or PDF."""
+        path = Path(file)
+        if (kind := path.suffix.lower()[1:]) not in ("png", "svg", "pdf"):
+            raise InputError(f"cannot draw {path}: the name must end in .png, .svg or .pdf")
+        if find_spec("matplotlib") is None:
+            raise InputError("drawing needs Matplotlib; run: pip install 'tercet[plot]'")
+        from tercet.api.plot import save
+
+        save(self, path, kind)
+
+    def _summary(self, name: str) -> InputSummary:
+        plan = self._plan
+        form, owner, bound = plan.forms[name], plan.inputs[name].owner, plan.inputs[name].bound
+        what = plan.descriptions.get(name) or f"{form[0]} of shape {form[1]}"
+        if bound is not None:
+            what += f" within {bound if isinstance(bound, dict) else f'{bound:g}'}"
+        return InputSummary(name, owner, what)
+
     def _inherent(self) -> list[Disclosure]:
         """What any run shows, before its own reveals."""
-        plan, found = self._plan, ["the program and its public arguments"]
-        for name, form in plan.forms.items():
-            owner, bound = plan.inputs[name].owner, plan.inputs[name].bound
-            limit = (
-                ""
-                if bound is None
-                else f" within {bound if isinstance(bound, dict) else f'{bound:g}'}"
-            )
-            what = plan.descriptions.get(name) or f"{form[0]} of shape {form[1]}"
-            found.append(f"that {' and '.join(owner.names)}'s {name} is {what}{limit}")
+        found = ["the program and its public arguments"]
+        found += map(str, self.inputs)
         if self.guards:
             found.append("whether the run is refused, when, and by which owner or pair of checkers")
         return [Disclosure(self.parties, what) for what in found]
 
     def __str__(self) -> str:
-        placement = self._plan.trace.secure
-        kind = f", secrets as {placement.dtype}" if placement else ""
+        kind = f", secrets as {self.placement.dtype}" if self.placement else ""
         lines = [f"{self.name}: {', '.join(self.parties)}{kind}", "", "Who learns what"]
         for receivers, what, source in self.disclosures:
             who = "everyone" if receivers == self.parties else ", ".join(receivers)
             lines.append(f"  {Disclosure((who,), what, source)}")
-        if self._plan.trace.sizes:
+        if self.has_open_sizes:
             lines.append("  Sizes that depend on the data are shown, and costed, at their largest.")
         if self.guards:
             lines += ["", "Guards", *(f"  {guard}" for guard in self.guards)]

@@ -1,6 +1,7 @@
 """`tercet explain`."""
 
 from inspect import BoundArguments
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -17,6 +18,9 @@ def explain(
     stage: Annotated[
         Stage | None, typer.Option(help="Print the program at this stage of compiling instead.")
     ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also draw the job, as PNG, SVG or PDF.")
+    ] = None,
 ) -> None:
     """Show who learns what, and rounds and bytes per line."""
     with reported(job):
@@ -25,4 +29,8 @@ def explain(
         bound = BoundArguments(computation.signature, arguments.values)
         explanation = computation.explain(*bound.args, **bound.kwargs)
         text = explanation.stage(stage) if stage else str(explanation)
+        if plot:
+            explanation.plot(plot)
     typer.echo(text)
+    if plot:
+        typer.echo(f"Wrote {plot}", err=True)
