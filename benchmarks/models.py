@@ -1,9 +1,9 @@
 """Time three models with secret inputs and secret weights, all parties in one process.
 
-The networks come from Hugging Face, which needs `pip install huggingface_hub safetensors pillow`. Each
-model runs in a process of its own, so that its peak memory is its own. "Products" is the time of
-the model's secure matrix products alone: the same shapes, types and owners, with nothing between
-them. Embedding look-ups do not count as products.
+The networks come from Hugging Face: `pip install huggingface_hub safetensors pillow`. Each model
+runs in a process of its own, so that its peak memory is its own. "Products" is the time of the
+model's secure matrix products alone: the same shapes, types and owners, with nothing between them.
+Embedding look-ups do not count as products.
 """
 
 from __future__ import annotations

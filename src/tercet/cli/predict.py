@@ -13,7 +13,7 @@ from tercet.cli.options import GIB, KeyFile, MemoryLimit, Timeout
 from tercet.cli.run import LoneCluster, LoneParty, Out, execute, party_of
 from tercet.ir.errors import InputError
 from tercet.ir.placements import hosts
-from tercet.runtime.files import check_folder, read_input
+from tercet.runtime.files import Selection, check_folder, read_array
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="An .onnx or .skeleton file.")]
 Depth = Annotated[
@@ -63,14 +63,15 @@ def predict(
             wanted = f"a file for each of: {', '.join(model.inputs)}" if ports else "no rows"
             raise InputError(f"{name or 'this command'} needs {wanted}")
         computation = prediction(model, Input(first, bound), Input(second, weight_bound), third)
-        inputs = [as_input(read_input(path), x) for path, x in zip(files, ports, strict=True)]
+        inputs = [as_input(read_array(path), x) for path, x in zip(files, ports, strict=True)]
         if explain:
             typer.echo(str(computation.explain(model, *inputs)))
             return
         check_folder(out)
         values = dict(zip(computation.inputs, [model, *inputs], strict=False))
+        read = [file, *(Selection.parse(str(path)).path for path in files)]
         with party_of(name, cluster, key, timeout, memory_limit) as party:
-            execute(computation, Arguments(values, [file, *files]), party, out)
+            execute(computation, Arguments(values, read), party, out)
 
 
 def skeleton(
