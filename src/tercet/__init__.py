@@ -23,6 +23,7 @@ from tercet.ir.errors import InputError, PeerError, RangeError, TercetError, Tra
 from tercet.ir.placements import encrypted, hosts, mirrored, replicated
 from tercet.ir.types import Fixed as fixed
 from tercet.runtime.kept import Kept
+from tercet.tables import Table, concat, join
 
 __all__ = [
     "Computation",
@@ -34,9 +35,11 @@ __all__ = [
     "PeerError",
     "RangeError",
     "Report",
+    "Table",
     "TercetError",
     "TraceError",
     "computation",
+    "concat",
     "cond",
     "constant",
     "encrypted",
@@ -45,6 +48,7 @@ __all__ = [
     "fori_loop",
     "gelu",
     "hosts",
+    "join",
     "keep",
     "log_sigmoid",
     "log_softmax",

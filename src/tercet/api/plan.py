@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from tercet.api.inputs import Input, name_of, tracing_bundle
 from tercet.compiler.pipeline import Compiled, compile_logical, without_collection
+from tercet.frontend.containers import Container
 from tercet.frontend.primitives import record
 from tercet.frontend.privacy import Keeping, share
 from tercet.frontend.sizes import StageEnd
@@ -37,6 +38,12 @@ from tercet.vm.machine import Machine
 class _KeptResult:
     node: Node
     parts: dict[Holders, Hole]
+
+
+@dataclass(frozen=True)
+class _ContainerResult:
+    parts: Any
+    assemble: Callable[[Any], Any]
 
 
 class Stage(NamedTuple):
@@ -71,7 +78,7 @@ class Plan:
                 result = function(*call.args, **call.kwargs)
             except StageEnd as end:
                 result, self.largest_size = Tensor(end.size), end.most
-            self._nest = nests.transform(self._output, result)
+            self._nest = nests.transform(self._output, result, Container)
         if stage:
             self._require_disclosures_of(stage.outline)
         else:  # So that `explain` has them.
@@ -120,6 +127,9 @@ class Plan:
         return bundle.traced(tensors)
 
     def _output(self, leaf: Any) -> Any:
+        if isinstance(leaf, Container):
+            parts, assemble = leaf.returned()
+            return _ContainerResult(nests.transform(self._output, parts), assemble)
         if isinstance(leaf, Keeping):
             return _KeptResult(
                 leaf.value.node, {part.node.holders: self._output(part) for part in leaf.parts}
@@ -140,6 +150,8 @@ class Plan:
         """In the function's own nesting, with None for those that are missing."""
 
         def result(leaf: Any) -> Any:
+            if isinstance(leaf, _ContainerResult):
+                return leaf.assemble(nests.transform(result, leaf.parts))
             if isinstance(leaf, _KeptResult):
                 return self._kept(leaf, outputs, run)
             if not isinstance(leaf, Hole):

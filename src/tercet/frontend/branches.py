@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from tercet.frontend.containers import count_in, unpacked
 from tercet.frontend.loops import matching, present, refilled, repeat
 from tercet.frontend.primitives import as_tensor, converted, moved
 from tercet.frontend.tensor import Tensor
@@ -31,6 +32,7 @@ def cond(
     A host that can run both sides alone runs just the one. Otherwise both are computed, and
     `np.where` chooses, so that nobody learns anything from it.
     """
+    pred = unpacked(pred)
     if not isinstance(pred, Tensor) or pred.array is not None:
         return (true_fun if pred else false_fun)(*operands)
     flag, sides = _flag(pred), None
@@ -50,6 +52,7 @@ def cond(
                 for taken, function in ((flag, true_fun), (~flag, false_fun))
             ]
     chosen, other = sides or (side(true_fun, ~flag), side(false_fun, flag))
+    chosen = unpacked(chosen) if count_in(other) < count_in(chosen) else chosen
     first = [as_tensor(leaf) for leaf in present(chosen)]
     second = matching(other, chosen, first, "the two sides of tc.cond")
     return refilled(chosen, (np.where(flag, a, b) for a, b in zip(first, second, strict=True)))

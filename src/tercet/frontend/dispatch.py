@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tercet.frontend import clear, origins
+from tercet.frontend.containers import unpacked
 from tercet.frontend.tensor import Tensor
 from tercet.frontend.trace import current
 from tercet.ir import nests
@@ -50,6 +51,7 @@ def dispatched(reference: Function) -> Function:
 
     @functools.wraps(reference)
     def function(*args: Any, **keywords: Any) -> Any:
+        args, keywords = unpacked((args, keywords))
         if any(isinstance(leaf, Tensor) for leaf in nests.leaves((args, keywords))):
             return dispatch(function, args, keywords)
         return reference(*args, **keywords)
@@ -66,7 +68,7 @@ def name_of(function: Callable[..., Any]) -> str:
 
 
 def dispatch(function: Callable[..., Any], args: Sequence[Any], keywords: dict[str, Any]) -> Any:
-    keywords = dict(keywords)
+    args, keywords = unpacked((args, keywords))
     out, mask = keywords.pop("out", None), True
     if isinstance(function, np.ufunc):
         mask = keywords.pop("where", True)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tercet.frontend.containers import unpacked
 from tercet.frontend.primitives import as_tensor
 from tercet.frontend.tensor import Tensor
 from tercet.frontend.trace import current
@@ -29,7 +30,7 @@ def settled(key: Any) -> Key:
             return part.copy() if part.array is None else part.array[()]
         return part
 
-    return tuple(map(known, key if isinstance(key, tuple) else (key,)))
+    return tuple(map(known, unpacked(key if isinstance(key, tuple) else (key,))))
 
 
 def traced(key: Key) -> list[Tensor]:

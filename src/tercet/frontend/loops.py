@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tercet.frontend.containers import Container, count_in, unpacked
 from tercet.frontend.primitives import as_tensor, secret_dtype
 from tercet.frontend.tensor import Tensor
 from tercet.frontend.trace import current, is_tracing
@@ -52,7 +53,7 @@ def scan(
     unroll: Any = 1,
 ) -> tuple[Any, Any]:
     """`for x in xs: carry, y = f(carry, x)`. Returns the last carry, and the ys stacked."""
-    xs = _each(as_tensor if is_tracing() else np.asarray, xs)
+    xs = _each(as_tensor if is_tracing() else np.asarray, unpacked(xs))
     lengths = {x.shape[0] if x.ndim else None for x in present(xs)}
     lengths |= set() if length is None else {_whole(length)}
     if len(lengths) != 1 or (count := lengths.pop()) is None or count < 0:
@@ -107,8 +108,7 @@ def repeat(count: int, step: Step, initial: Any, *, alone: Holders = EVERYONE) -
             rows.append(present(row))
         return initial, refilled(row, map(np.stack, zip(*rows, strict=True)))
     trace, source = current(), user_line()
-    first = [as_tensor(leaf) for leaf in present(initial)]
-    types = [(x.dtype, common(x.node.holders, alone)) for x in first]
+    first, types = _start(initial, alone)
     while True:  # A carry that starts public may come back secret; then trace again with that.
         with trace.inside(body := Graph(trace.scope, is_conditional=alone != EVERYONE)):
             trace.source = source
@@ -118,6 +118,10 @@ def repeat(count: int, step: Step, initial: Any, *, alone: Holders = EVERYONE) -
                 for x, (d, at) in zip(first, types, strict=True)
             ]
             carry, row = step(index, refilled(initial, carries))
+            if count_in(carry) < count_in(initial):  # The body treats a table as an array.
+                initial = unpacked(initial)
+                first, types = _start(initial, alone)
+                continue
             last = matching(carry, initial, first, "a loop's carry before and after a pass")
             joined = [
                 _joined(dtype, holders, x) for (dtype, holders), x in zip(types, last, strict=True)
@@ -136,6 +140,11 @@ def repeat(count: int, step: Step, initial: Any, *, alone: Holders = EVERYONE) -
     return refilled(initial, values), refilled(row, values[len(first) :])
 
 
+def _start(initial: Any, alone: Holders) -> tuple[list[Tensor], list[tuple[Any, Holders]]]:
+    first = [as_tensor(leaf) for leaf in present(initial)]
+    return first, [(x.dtype, common(x.node.holders, alone)) for x in first]
+
+
 def matching(nest: Any, like: Any, first: list[Tensor], what: str) -> list[Tensor]:
     """The leaves of a nest, in the order of those of another, which are `first`."""
     last = [as_tensor(leaf) for leaf in present(_ordered(nest, like, what))]
@@ -152,7 +161,9 @@ def _ordered(nest: Any, like: Any, what: str) -> Any:
         return [_ordered(a, b, what) for a, b in zip(nest, like, strict=True)]
     if isinstance(like, dict | tuple | list) or isinstance(nest, dict | tuple | list):
         raise TraceError(f"{what} must be nested alike")
-    return nest
+    if isinstance(like, Container) and not like.is_like(nest):
+        raise TraceError(f"{what} must be tables with the same columns, or arrays")
+    return nest if isinstance(like, Container) else unpacked(nest)
 
 
 def _joined(dtype: np.dtype[Any], holders: Holders, x: Tensor) -> tuple[np.dtype[Any], Holders]:

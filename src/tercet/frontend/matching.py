@@ -13,7 +13,19 @@ from tercet.frontend.trace import current, describe
 from tercet.ir.errors import InputError, TraceError
 from tercet.ir.placements import NOBODY, unpinned
 from tercet.ir.source import user_line
-from tercet.ir.types import BOOL, INT64, UINT64
+from tercet.ir.types import BOOL, INT64, UINT64, Array
+from tercet.kernels import matching
+
+_NO_PAIR = "no key of the join is in both tables; check that both write the same IDs alike"
+
+
+def plain_pairs(left: Array, right: Array) -> Array:
+    """Outside a computation: the left and the right row of each pair, in the left's order."""
+    check = matching.repeats_check((), user_line())
+    if not (len(left) and len(right) and matching.count(check, left, right)):
+        raise InputError(_NO_PAIR, user_line())
+    pairs = matching.pairs(check, left, right, np.arange(len(left) + len(right)))
+    return pairs[:, np.lexsort(pairs[::-1])]
 
 
 class Matching:
@@ -39,10 +51,7 @@ class Matching:
             most = max(len(left), len(right))
             self.size = disclosed_size(count, most, "how many rows the join has")
         if not self.size:
-            raise InputError(
-                "no key of the join is in both tables; check that both write the same IDs alike",
-                user_line(),
-            )
+            raise InputError(_NO_PAIR, user_line())
         self._node = record("match", self._keys, (), BOOL, (self.size,), NOBODY)
 
     def rows(self, side: int, column: Tensor) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from tercet.frontend.containers import Container
 from tercet.frontend.tensor import Tensor, Tie, read_only
 from tercet.frontend.trace import current
 from tercet.ir import nests
@@ -54,6 +55,8 @@ def as_tensor(x: Any) -> Tensor:
     """A public array or number as a traced constant."""
     if isinstance(x, Tensor):
         return x
+    if isinstance(x, Container):
+        return as_tensor(x.as_array())
     if isinstance(x, list | tuple) and any(isinstance(leaf, Tensor) for leaf in nests.leaves(x)):
         return as_tensor(np.stack([as_tensor(item) for item in x]))
     if np.ma.is_masked(x):

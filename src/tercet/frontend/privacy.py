@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from tercet.frontend.containers import Container, unpacked
 from tercet.frontend.encrypted.formulas import decrypted
 from tercet.frontend.primitives import as_tensor, record, secret_op
 from tercet.frontend.tensor import Tensor
@@ -50,7 +51,9 @@ def reveal(x: Any, to: Host | Mirrored | Iterable[Host]) -> Any:
     ordered = sorted((group for group in groups if isinstance(group, Host | Mirrored)), key=repr)
     receivers = frozenset[str]().union(*map(current().join, ordered))
 
-    def revealed(leaf: Any) -> Tensor:
+    def revealed(leaf: Any) -> Any:
+        if isinstance(leaf, Container):
+            return leaf.revealed(revealed)
         leaf, placement = as_tensor(leaf), current().secure
         if leaf.node.is_secret and isinstance(placement, Encrypted):
             if placement.owner.name not in receivers:
@@ -63,7 +66,7 @@ def reveal(x: Any, to: Host | Mirrored | Iterable[Host]) -> Any:
                 return plain
         return record("reveal", [leaf], (), leaf.dtype, leaf.shape, receivers)
 
-    return nests.transform(revealed, x)
+    return nests.transform(revealed, x, Container)
 
 
 @dataclass(frozen=True)
@@ -91,12 +94,12 @@ def keep(x: Any) -> Any:
             value, [record("keep", [value], (), RING, (value.size,), at) for at in pairs]
         )
 
-    return nests.transform(kept, x)
+    return nests.transform(kept, unpacked(x))
 
 
 def narrow(x: Any, bound: float) -> Any:
     """Promise that |x| <= bound. The promise is guarded, and what follows needs fewer bits."""
-    bound = checked_bound(bound)
+    bound, x = checked_bound(bound), x.as_array() if isinstance(x, Container) else x
     if not isinstance(x, Tensor) or x.dtype.kind == "b":
         return x
     return record("narrow", [x], (bound,), x.dtype, x.shape, x.node.holders)

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from tercet.frontend.containers import Container
 from tercet.frontend.trace import current, describe
 from tercet.ir.errors import TraceError
 from tercet.ir.graph import Node
@@ -122,11 +123,15 @@ class Tensor:
         return (self[k] for k in range(len(self)))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **keywords: Any) -> Any:
+        if any(isinstance(x, Container) for x in args):
+            return NotImplemented
         return _dispatch()(
             ufunc if method == "__call__" else getattr(ufunc, method), args, keywords
         )
 
     def __array_function__(self, function: Method, types: Any, args: Any, keywords: Any) -> Any:
+        if any(issubclass(kind, Container) for kind in types):
+            return NotImplemented
         return _dispatch()(function, args, keywords)
 
     def __getitem__(self, key: Any) -> Tensor:

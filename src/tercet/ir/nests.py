@@ -14,21 +14,21 @@ class Nest:
         raise NotImplementedError
 
 
-def transform(function: Callable[[Any], Any], nest: Any) -> Any:
-    """The same nesting, with each leaf replaced."""
+def transform(function: Callable[[Any], Any], nest: Any, whole: type[Nest] | None = None) -> Any:
+    """The same nesting, with each leaf replaced. A container of the kind `whole` is a leaf."""
     if isinstance(nest, dict):
-        return {key: transform(function, value) for key, value in nest.items()}
+        return {key: transform(function, value, whole) for key, value in nest.items()}
     if isinstance(nest, tuple | list):
-        items = [transform(function, item) for item in nest]
+        items = [transform(function, item, whole) for item in nest]
         return nest._make(items) if hasattr(nest, "_make") else type(nest)(items)
-    if isinstance(nest, Nest):
-        return nest.transformed(lambda item: transform(function, item))
+    if isinstance(nest, Nest) and not (whole and isinstance(nest, whole)):
+        return nest.transformed(lambda item: transform(function, item, whole))
     return function(nest)
 
 
-def leaves(nest: Any) -> list[Any]:
+def leaves(nest: Any, whole: type[Nest] | None = None) -> list[Any]:
     found: list[Any] = []
-    transform(found.append, nest)
+    transform(found.append, nest, whole)
     return found
 
 

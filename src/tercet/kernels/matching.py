@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tercet.ir.disclosures import Check
+from tercet.ir.source import Source
 from tercet.ir.types import INT64, UINT64, Array
 
 
@@ -14,6 +15,11 @@ def tags(seed: Array, order: Array, keys: Array) -> Array:
 
     cipher = Cipher(algorithms.AES128(seed.tobytes()), modes.ECB()).encryptor()
     return np.frombuffer(cipher.update(keys.take(order, 0).tobytes()), UINT64).reshape(-1, 2)
+
+
+def repeats_check(checkers: tuple[str, ...], source: Source) -> Check:
+    advice = "drop or aggregate the repeated rows on one side"
+    return Check(checkers, "a join's keys", "repeat on at most one side", advice, source)
 
 
 def count(check: Check, left: Array, right: Array) -> np.int64:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tercet.ir.calls import NumpyCall
-from tercet.ir.disclosures import Check, Disclosure
+from tercet.ir.disclosures import Disclosure
 from tercet.ir.errors import TraceError
 from tercet.ir.graph import Node
 from tercet.ir.types import INT64, UINT64, Shape
@@ -42,9 +42,7 @@ class Join:
             args = [seed, self.clear(order), own]
             tags = self.step("tags", matching.tags, args, UINT64, own.shape, owner)
             self.tags.append(self.circuit.send(tags, Message(owner, self.third, "tags")))
-        advice = "drop or aggregate the repeated rows on one side"
-        condition = "repeat on at most one side"
-        self.check = Check((self.third,), "a join's keys", condition, advice, self.circuit.source)
+        self.check = matching.repeats_check((self.third,), self.circuit.source)
         self.circuit.clear_checks.append(self.check)
         if (seen := Disclosure((self.third,), _SEEN, self.circuit.source)) not in (
             self.circuit.disclosures

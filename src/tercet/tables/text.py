@@ -1,0 +1,90 @@
+"""Compare a column with public values. Text stays at its owner, who does that in the clear."""
+
+from __future__ import annotations
+
+import functools
+import numbers
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tercet.ir.errors import TraceError
+from tercet.tables import codes
+from tercet.tables.columns import Column, Held
+
+
+def equals(column: Held, value: Any) -> Any:
+    """A missing cell equals nothing. A number equals the text that spells it."""
+    if not isinstance(value, str | numbers.Real | np.bool_):
+        raise TraceError(f"a column can be matched with public text and numbers, not {value!r}")
+    if not column.is_text:
+        if isinstance(value, str):
+            raise TraceError(
+                f"{column.origin or 'a column'} holds numbers, not text like {value!r}"
+            )
+        is_equal = column.values == value
+    else:
+        is_whole = not isinstance(value, str) and float(value).is_integer()
+        text = str(int(value) if is_whole else value)  # type: ignore[call-overload]
+        code, at = codes.of_texts(np.array([text], object))[0], 2 * is_whole
+        is_equal = (column.codes[:, at] == code[at]) & (column.codes[:, at + 1] == code[at + 1])
+    return is_equal if column.missing is None else is_equal & ~column.missing
+
+
+def is_among(column: Column, values: Iterable[Any]) -> Any:
+    wanted = listed(values, "isin")
+    return column.applied(lambda x: functools.reduce(np.logical_or, (equals(x, v) for v in wanted)))
+
+
+def listed(values: Any, what: str) -> list[Any]:
+    """A set has no order on which the parties would agree."""
+    if isinstance(values, set | frozenset):
+        values = sorted(values, key=repr)
+    if isinstance(values, str) or not isinstance(values, Iterable) or not (found := list(values)):
+        raise TraceError(f"{what} needs a list of public values, not {values!r}")
+    return found
+
+
+def refuse_text(name: str) -> NoReturn:
+    raise TraceError(
+        f"the column {name!r} is text, which stays at its owner: compare it, as in "
+        f"t[{name!r}] == 'a', or leave it out, as in t.drop(columns=[{name!r}])"
+    )
+
+
+class Text:
+    """A column of text in a computation."""
+
+    __array_ufunc__ = None
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(
+        self, name: str, column: Column, length: int, within: Callable[[Any], Any]
+    ) -> None:
+        """`within` restricts a vector to the rows of the table."""
+        self.name, self.column, self.length, self._within = name, column, length, within
+
+    def isin(self, values: Iterable[Any]) -> Any:
+        return self._within(is_among(self.column, values))
+
+    def __eq__(self, value: object) -> Any:
+        return self.isin([value])
+
+    def __ne__(self, value: object) -> Any:
+        return ~self.isin([value])
+
+    def __repr__(self) -> str:
+        return f"<the text column {self.name!r}>"
+
+    def _refuse(self, *args: Any, **keywords: Any) -> NoReturn:
+        refuse_text(self.name)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if not name.startswith("_") and hasattr(np.ndarray, name):
+            self._refuse()
+        raise AttributeError(f"a text column has no attribute {name!r}")
+
+    __array__ = __bool__ = __getitem__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _refuse
+    __truediv__ = __rtruediv__ = _refuse
