@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tercet.kernels.public.dots import Dot
+from tercet.kernels.dots import Dot
 from tercet.kernels.public.scaling import scaler
 from tercet.native.processor import Processor
 from tercet.native.routine import Routine, Word

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tercet.kernels.public.dots import best_dot
+from tercet.kernels.dots import best_dot
 from tercet.kernels.public.product_blocks import (
     BLOCK_COLUMNS,
     BLOCK_ROWS,
