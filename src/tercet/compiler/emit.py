@@ -244,7 +244,7 @@ class _Writer:
                 )
             case _:
                 sources = [self.buffer(arg) for arg in args]
-                self.add(*select.instructions(node, sources, shared.define(node)))
+                self.add(*select.instructions(node, sources, shared.define(node), shared.new))
 
     def loop(self, fused: Fused) -> None:
         description = _Loop(self)

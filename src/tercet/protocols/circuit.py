@@ -122,17 +122,17 @@ class Local:
     def send(
         self, receiver: str, form: str = "masked", sender: str = "", after: Sequence[Node] = ()
     ) -> Local:
-        sender = sender or min(self.first_holders())
+        sender = sender or min(self.origin().holders)
         return Local(
             self.circuit, self.circuit.send(self.node, Message(sender, receiver, form), after)
         )
 
-    def first_holders(self) -> Holders:
-        """Who knew this value before it was sent to anyone."""
+    def origin(self) -> Node:
+        """This value before it was sent to anyone."""
         node = self.node
         while node.op == "send":
             node = node.args[0]
-        return node.holders
+        return node
 
     def combine(self, op: str, other: Local | int) -> Local:
         if isinstance(other, int):
@@ -147,6 +147,11 @@ class Local:
             return self.circuit.constant(_FOLDS[op](self.value, value), self.size)
         if op == "multiply" and value is not None and value.bit_count() == 1:
             return self << value.bit_length() - 1
+        for hidden, mask in (self, other), (other, self):  # An owner need not unmask its own value.
+            origin = hidden.origin()
+            is_undone = _UNDONE_BY.get(origin.op) == op and origin.args[1] is mask.node
+            if is_undone and common(self.holders, other.holders) == origin.args[0].holders:
+                return Local(self.circuit, origin.args[0])
         return self.circuit.derive(op, (self.node, other.node), (), self.size)
 
     def __add__(self, other: Local | int) -> Local:
@@ -237,6 +242,7 @@ class Local:
         return self.circuit.derive(op, [self.node, *(x.node for x in others)], params, size)
 
 
+_UNDONE_BY = {"subtract": "add", "xor": "xor"}
 _FOLDS = {
     "add": int.__add__,
     "subtract": int.__sub__,
