@@ -66,7 +66,10 @@ class Bits:
 
     @staticmethod
     def concatenate(pieces: Sequence[Bits], outer: int, shape: Shape) -> Bits:
-        return Bits.packed(Boolean.concatenate([x.unpacked() for x in pieces], outer), shape)
+        # Any messages go while the bits are still packed, and so take an eighth of the bytes.
+        joinable = Boolean.joinable([x.shares for x in pieces])
+        flags = [Bits(words, x.shape).unpacked() for words, x in zip(joinable, pieces, strict=True)]
+        return Bits.packed(Boolean.concatenate(flags, outer), shape)
 
     def _with(self, other: Bits, op: Callable[[Boolean, Boolean], Boolean]) -> Bits:
         shape = np.broadcast_shapes(self.shape, other.shape)

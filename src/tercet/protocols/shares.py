@@ -131,12 +131,17 @@ class Shares:
             pair[side] = pair[side].dealt() if at == self.trio.at2 else pair[side].exchanged()
 
     @classmethod
+    def joinable(cls, pieces: Sequence[Self]) -> list[Self]:
+        """With lone parts in all or in none, or the zeros between them would be sent later."""
+        trio = pieces[0].trio
+        forms = {frozenset(piece.parts) & {trio.at0, trio.at1} for piece in pieces if piece.size}
+        return [piece.exchanged() if len(forms) > 1 and piece.size else piece for piece in pieces]
+
+    @classmethod
     def concatenate(cls, pieces: Sequence[Self], outer: int = 1) -> Self:
         first = pieces[0]
         trio, size = first.trio, sum(piece.size for piece in pieces)
-        pieces = [piece for piece in pieces if piece.size]
-        if len({frozenset(piece.parts) & {trio.at0, trio.at1} for piece in pieces}) > 1:
-            pieces = [piece.exchanged() for piece in pieces]  # Or the zeros between would be sent.
+        pieces = [piece for piece in cls.joinable(pieces) if piece.size]
         holders = dict.fromkeys(at for piece in pieces for at in piece.parts)
         joined = [trio.circuit.concatenate([x.total(at) for x in pieces], outer) for at in holders]
         return first.like(joined, size)
