@@ -1,3 +1,5 @@
+"""Files as arrays, and results as files."""
+
 import errno
 import os
 import tempfile

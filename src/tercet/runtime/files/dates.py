@@ -75,7 +75,7 @@ def _with_times(parts: pl.DataFrame) -> pl.Series:
         pl.col(name).cast(pl.Int64).fill_null(0)
         for name in ("hour", "minute", "second", "hours", "minutes")
     )
-    half = pl.col("half")
+    half, fraction = pl.col("half"), pl.col("fraction").str.strip_chars_end("0")
     clock = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
     east = (60 * hours + minutes) * pl.when(pl.col("east") == "-").then(-1).otherwise(1)
     moment = pl.col("date").cast(pl.Datetime) + pl.duration(
@@ -83,7 +83,7 @@ def _with_times(parts: pl.DataFrame) -> pl.Series:
     )
     spelled = pl.concat_str(
         moment.dt.to_string("%Y-%m-%d %H:%M:%S"),
-        pl.col("fraction").str.replace(r"\.?0*$", ""),
+        pl.when(fraction != ".").then(fraction.str.pad_end(7, "0")),  # As Python writes it.
         ignore_nulls=True,
     ).str.strip_suffix(" 00:00:00")
     return parts.select(pl.when(hour < 24, minute < 60, second < 60).then(spelled)).to_series()

@@ -37,7 +37,8 @@ def check_labels(cells: Cells) -> None:
 def check_sums(cells: Cells, columns: dict[int, pl.Series]) -> None:
     """Totals under no label, or one in another language, show by their arithmetic."""
     terms = {}
-    for column, values in columns.items():
+    for column, text in cells.columns.items():
+        values = columns[column] if column in columns else text.cast(pl.Float64, strict=False)
         if values.dtype == pl.Float64 and values[-1]:
             above = values.head(-1)
             # Numbers of both signs often sum to one of them by chance.
@@ -45,8 +46,8 @@ def check_sums(cells: Cells, columns: dict[int, pl.Series]) -> None:
                 terms[column] = (above > 0).sum()
     lacks_label = any(x[-1] is None and x.null_count() == 1 for x in cells.columns.values())
     if max(terms.values(), default=0) > 1 and (lacks_label or sum(terms.values()) >= 6):
-        column = min(terms)
-        if not cells.chosen[column]:
+        column = min(terms.keys() & columns.keys() or terms)
+        if not any(map(cells.chosen.get, terms)):
             advice = f"remove the row, or keep it with {cells.choice(column, 'number')}"
             cause = f"is the sum of the rows above, as in a row of totals; {advice}"
             cells.refuse(column, cells.rows == cells.rows[-1], cause)

@@ -20,6 +20,7 @@ _NUMBER = (
 _BOOLEAN = "(?i)^(true|false)$"
 # A leading zero, or perhaps more digits than float64 holds.
 _IDENTIFIER = r"^(0[0-9]+|9[0-9]{15}|[0-9]{17,})\x00?$"
+_SHORTENED = r"^\d[.,]\d{1,5}E\+1[1-9]$"  # How Excel saves an ID of 12 digits or more as CSV.
 
 
 def read_columns(cells: Cells, as_numbers: bool) -> dict[int, pl.Series]:
@@ -64,6 +65,7 @@ def _read(cells: Cells, column: int, kind: str, numbers: Numbers) -> pl.Series:
         values = numbers.read(column, values) if values.dtype == pl.String else values
         values = values.cast(pl.Float64).fill_nan(None)
         cells.refuse(column, values.is_infinite(), "is not a finite float64; correct or remove it")
+        _check_digits(cells, column, values)
     elif kind == "boolean" and values.dtype == pl.String:
         advice = f"correct it, or read the column as text with {cells.choice(column, 'text')}"
         cells.refuse(column, ~values.str.contains(_BOOLEAN), f"is neither true nor false; {advice}")
@@ -72,8 +74,18 @@ def _read(cells: Cells, column: int, kind: str, numbers: Numbers) -> pl.Series:
         values = read_dates(cells, column, values, None if kind == "date" else kind)
     elif kind != "boolean":
         # ="007" is how a CSV file keeps Excel from dropping the zeros.
-        values = values.str.strip_suffix(STORED).str.replace(r'^="(\w+)"$', "$1").str.normalize()
+        values = values.str.strip_suffix(STORED).str.replace(r'^="(\w+)"$', "$1")
+        values = values.str.replace_all("\N{NO-BREAK SPACE}", " ").str.normalize()
     return values
+
+
+def _check_digits(cells: Cells, column: int, values: pl.Series) -> None:
+    text = cells.columns[column]
+    may_be_ids = (values >= 1e11).any() and (values % 1 == 0).all()
+    if may_be_ids and text.dtype == pl.String and not cells.chosen[column]:
+        advice = f"save all its digits, or keep it with {cells.choice(column, 'number')}"
+        cause = f"may be an ID that a spreadsheet has rounded; {advice}"
+        cells.refuse(column, text.str.contains(_SHORTENED), cause)
 
 
 def _check_errors(cells: Cells, column: int) -> None:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     Result = Array | Kept | pl.DataFrame
 
 # Where a spreadsheet may start a cell, whichever separator it expects, and then a formula.
-_FORMULA = r"(^|[;\t\r\n])([\s\"]*[=+@\uff1d\uff0b\uff20\uff0d-])"
+_FORMULA = r"(^|[;\t\r\n])([\s\"&&[^\t\r\n]]*[=+@\uff1d\uff0b\uff20\uff0d-])"
 _NUMBER = r"^[+-]?[0-9]+(\.[0-9]+)?$"
 # File systems allow 255 bytes, and a character takes up to four.
 _LONGEST_NAME = 60
