@@ -40,6 +40,10 @@ class Input:
             object.__setattr__(self, "bound", nests.transform(checked_bound, bound))
 
 
+class MatrixInput(Input):
+    """An input for which a file of columns gives a matrix, even if it has only one."""
+
+
 class Given(NamedTuple):
     form: AnyForm
     arrays: dict[str, Array]  # By the names that the bytecode has for them.

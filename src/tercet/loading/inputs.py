@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from tercet.api.inputs import Input
+from tercet.api.inputs import Input, MatrixInput
 from tercet.ir.placements import Replicated
 from tercet.runtime.files import FORMATS, Selection, read_array
 from tercet.runtime.kept import SUFFIX, Kept
@@ -23,7 +23,10 @@ def load_input(path: Path, declared: Input | None, party: str | None) -> tuple[A
         from tercet.onnx import load  # Other jobs need not wait for it.
 
         return load(path), [path]
-    return read_array(path), [Selection.parse(str(path)).path]
+    array, file = read_array(path), Selection.parse(str(path)).path
+    if isinstance(declared, MatrixInput) and array.ndim == 1 and file.suffix.lower() != ".npy":
+        array = array[:, None]
+    return array, [file]
 
 
 def is_stand_in(file: object) -> bool:

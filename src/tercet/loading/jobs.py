@@ -1,4 +1,4 @@
-"""Load the computation that `job.py:train` names."""
+"""Load the computation that `job.py:train` or `job.moose` names."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ def split_reference(reference: str) -> tuple[Path, str]:
 
 def load_job(reference: str) -> Computation:
     path, name = split_reference(reference)
+    if path.suffix.lower() == ".moose":
+        return _load_moose(path, name)
     members = vars(_execute(path))
     found = members.get(name)
     if isinstance(found, Computation):
@@ -30,6 +32,15 @@ def load_job(reference: str) -> Computation:
         problem = f"{path} has no function {name!r}"
     choices = [key for key, member in members.items() if isinstance(member, Computation)]
     raise InputError(f"{problem}. Computations in this file: {', '.join(choices) or 'none'}")
+
+
+def _load_moose(path: Path, name: str) -> Computation:
+    from tercet.moose import MooseComputation  # Other jobs need not wait for this import.
+    from tercet.moose.job import MooseJob
+
+    if name:
+        raise InputError(f"{path} holds one computation, so leave out :{name}")
+    return MooseJob(MooseComputation.from_disk(path).logical, path.stem)
 
 
 def _execute(path: Path) -> ModuleType:

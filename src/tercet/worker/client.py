@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
+import io
 import os
 import secrets
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from tercet.api.inputs import as_array
 from tercet.ir.errors import InputError
 from tercet.runtime.network import Cluster
+from tercet.runtime.network.cluster import parse_address
 from tercet.runtime.network.frames import printable
 from tercet.vm.fibers import Progress
 from tercet.worker.connection import Connection, Unreachable
 from tercet.worker.credentials import Credentials
-from tercet.worker.parcels import unpack
+from tercet.worker.parcels import pack, unpack
 from tercet.worker.protocol import (
+    GIVEN_LIMIT,
     LONGEST_PAUSE,
     REQUEST_LIMIT,
     Message,
@@ -28,6 +33,8 @@ from tercet.worker.protocol import (
     encode,
 )
 
+Inputs = Mapping[str, Mapping[str, Any]]
+Asked = Message | Callable[[str], Message]  # For all workers, or for each party.
 _PATIENCE = 30  # Seconds for which a waiting caller bears with a worker that does not answer.
 
 
@@ -39,6 +46,7 @@ class Status(NamedTuple):
     state: State
     reason: str
     rounds: tuple[int, int]  # Done, and in all.
+    microseconds: int = 0  # That a finished run took, with any compiling.
 
     def __str__(self) -> str:
         if self.state == State.RUNNING and self.rounds[1]:
@@ -47,7 +55,10 @@ class Status(NamedTuple):
 
 
 class Client:
-    """A caller. Its files are NAME.key and NAME.crt beside the cluster file unless given."""
+    """A caller. Its files are NAME.key and NAME.crt beside the cluster file unless given.
+
+    `workers` names the parties to ask, with addresses in place of the cluster file's.
+    """
 
     def __init__(
         self,
@@ -56,9 +67,11 @@ class Client:
         *,
         key: str | os.PathLike[str] | None = None,
         certificate: str | os.PathLike[str] | None = None,
+        workers: Mapping[str, str] | None = None,
     ) -> None:
         known = Cluster.load(Path(cluster))
         credentials = Credentials.load(known, name, key, certificate)
+        known = known if workers is None else _with_workers(known, workers)
         self._workers = {
             party: Connection(known, party, credentials)
             for party, member in sorted(known.members.items())
@@ -82,6 +95,16 @@ class Client:
         offers = self._offers(job)
         workers = [self._workers[party] for party in offers]
         return RemoteRun(job, run, workers, [x for x in offers if offers[x].get("results")])
+
+    def installations(self, digest: str) -> dict[str, list[str]]:
+        """At each worker, the jobs that run this Moose program for this caller."""
+        replies, errors = _ask_all(self._workers.values(), "Find", {"program": digest})
+        if errors:
+            raise _joined("cannot look for the program", errors.values())
+        try:
+            return {party: list(map(printable, x["jobs"])) for party, x in replies.items()}
+        except (KeyError, TypeError):
+            raise WorkerError("a worker sent a list of jobs that makes no sense") from None
 
     def status(self, job: str, run: str | None = None) -> list[Status]:
         """Of one run, or of all this caller's runs of the job, at each worker."""
@@ -144,7 +167,12 @@ class RemoteRun:
         self.job, self.name, self.sharing = job, name, sharing
         self._workers, self._subject = workers, {"job": job, "run": name}
 
-    def start(self, arguments: Mapping[str, Any]) -> None:
+    def start(self, arguments: Mapping[str, Any], inputs: Inputs | None = None) -> None:
+        """`inputs` has, by party, the arrays that this caller supplies. Each goes only there."""
+        supplied = {party: arrays for party, arrays in (inputs or {}).items() if arrays}
+        if absent := supplied.keys() - {worker.party for worker in self._workers}:
+            raise InputError(f"{min(absent)} does not run {self.job}, so it takes no inputs")
+        parcels = {party: _parcel(party, arrays) for party, arrays in supplied.items()}
         try:
             size = len(encode(request := {**self._subject, "arguments": arguments}))
         except (TypeError, ValueError):
@@ -152,7 +180,10 @@ class RemoteRun:
         if size > REQUEST_LIMIT:
             raise InputError(f"the arguments are over the limit of {REQUEST_LIMIT >> 10} KiB")
         try:
-            self._ask(self._workers, "Submit", request)
+            self._ask(
+                self._workers, "Submit", lambda x: {**request, "inputs": list(supplied.get(x, ()))}
+            )
+            self._give(parcels)
             for worker in self._workers:
                 self._ask([worker], "Reserve", self._subject)
                 self._await(State.READY, [worker])
@@ -175,7 +206,18 @@ class RemoteRun:
         """Tell every worker that answers to stop."""
         _ask_all(self._workers, "Abort", self._subject)
 
-    def _ask(self, workers: list[Connection], method: str, message: Message) -> None:
+    def _give(self, parcels: Mapping[str, bytes]) -> None:
+        """Only once every worker has accepted the run. The leases are renewed meanwhile."""
+        takers = [worker for worker in self._workers if worker.party in parcels]
+        pool = ThreadPoolExecutor()
+        uploads = [pool.submit(x.give, self._subject, parcels[x.party]) for x in takers]
+        pool.shutdown(wait=False)  # So that Ctrl-C need not wait for them.
+        while wait(uploads, LONGEST_PAUSE).not_done:
+            _ask_all(self._workers, "Renew", self._subject)
+        if errors := [error for upload in uploads if (error := upload.exception())]:
+            raise _joined(f"{self.job} did not start", errors)
+
+    def _ask(self, workers: list[Connection], method: str, message: Asked) -> None:
         if errors := _ask_all(workers, method, message)[1]:
             raise _joined(f"{self.job} did not start", errors.values())
 
@@ -205,15 +247,35 @@ class RemoteRun:
             stream.seek(0)
             try:
                 return unpack(stream)
-            except (ValueError, TypeError, IndexError, RecursionError, MemoryError):
+            except ValueError:
                 raise WorkerError(f"{worker.party} sent results that cannot be read") from None
 
 
+def _with_workers(cluster: Cluster, workers: Mapping[str, str]) -> Cluster:
+    if unknown := workers.keys() - cluster.members.keys():
+        raise InputError(f"{cluster.path} does not list {min(unknown)}")
+    members = {
+        party: replace(cluster.members[party], worker=parse_address(address))
+        for party, address in workers.items()
+    }
+    return replace(cluster, members=members)
+
+
+def _parcel(party: str, arrays: Mapping[str, Any]) -> bytes:
+    pack({name: as_array(name, x) for name, x in arrays.items()}, stream := io.BytesIO())
+    if stream.tell() > GIVEN_LIMIT:
+        raise InputError(f"the inputs for {party} are over the limit of {GIVEN_LIMIT >> 30} GiB")
+    return stream.getvalue()
+
+
 def _ask_all(
-    workers: Iterable[Connection], method: str, message: Message
+    workers: Iterable[Connection], method: str, message: Asked
 ) -> tuple[dict[str, Message], dict[str, WorkerError]]:
     with ThreadPoolExecutor() as pool:
-        futures = {worker.party: pool.submit(worker.ask, method, message) for worker in workers}
+        futures = {
+            x.party: pool.submit(x.ask, method, message(x.party) if callable(message) else message)
+            for x in workers
+        }
     replies, errors = {}, {}
     for party, future in futures.items():
         try:
@@ -230,7 +292,8 @@ def _statuses(replies: Mapping[str, Message]) -> list[Status]:
             for entry in reply["runs"]:
                 name, reason = printable(entry["run"]), printable(entry["reason"])
                 done, total = map(int, entry["rounds"])
-                statuses.append(Status(name, party, State(entry["state"]), reason, (done, total)))
+                state, elapsed = State(entry["state"]), int(entry.get("microseconds", 0))
+                statuses.append(Status(name, party, state, reason, (done, total), elapsed))
         except (KeyError, TypeError, ValueError, OverflowError):
             raise WorkerError(f"{party} sent a status that makes no sense") from None
     return statuses

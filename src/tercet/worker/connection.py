@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -12,9 +13,17 @@ from tercet.runtime.network import Cluster, server_name
 from tercet.runtime.network.frames import printable
 from tercet.worker.credentials import Credentials, certificate_of, worker_address
 from tercet.worker.parcels import PARCEL_LIMIT
-from tercet.worker.protocol import REPLY_LIMIT, SERVICE, Message, WorkerError, decode, encode
+from tercet.worker.protocol import (
+    REPLY_LIMIT,
+    REQUEST_LIMIT,
+    SERVICE,
+    Message,
+    WorkerError,
+    decode,
+    encode,
+)
 
-_DEADLINE, _FETCH_DEADLINE = 5, 3600  # Seconds. The first must stay well below a run's lease.
+_DEADLINE, _STREAM_DEADLINE = 5, 3600  # Seconds. The first must stay well below a run's lease.
 
 
 class Unreachable(WorkerError):
@@ -39,10 +48,16 @@ class Connection:
             call = self._channel.unary_unary(f"/{SERVICE}/{method}")
             return decode(call(encode(message), timeout=_DEADLINE))
 
+    def give(self, message: Message, parcel: bytes) -> None:
+        chunks = (parcel[k : k + REQUEST_LIMIT] for k in range(0, len(parcel), REQUEST_LIMIT))
+        with self._explained():
+            call = self._channel.stream_unary(f"/{SERVICE}/Give")
+            call(itertools.chain([encode(message)], chunks), timeout=_STREAM_DEADLINE)
+
     def fetch(self, message: Message, stream: BinaryIO) -> None:
         with self._explained():
             call = self._channel.unary_stream(f"/{SERVICE}/Fetch")
-            chunks = call(encode(message), timeout=_FETCH_DEADLINE)
+            chunks = call(encode(message), timeout=_STREAM_DEADLINE)
             for chunk in chunks:
                 stream.write(chunk)
                 if stream.tell() > PARCEL_LIMIT:

@@ -1,4 +1,4 @@
-"""A party's results on their way to a caller: a line of JSON for the nesting, then .npy arrays.
+"""Values between a worker and a caller: a line of JSON for the nesting, then .npy arrays.
 
 In the nesting, a number stands for an array. A string stands for a table, and is itself JSON: for
 each column its name, the array of its values, and the array that marks the missing ones.
@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import IO, TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 PARCEL_LIMIT = 4 * 2**30
+_OUTLINE_LIMIT = 16 * 2**20
 
 
 def pack(results: Any, stream: BinaryIO) -> None:
@@ -47,8 +48,16 @@ def pack(results: Any, stream: BinaryIO) -> None:
         np.lib.format.write_array(stream, array, allow_pickle=False)
 
 
-def unpack(stream: BinaryIO) -> Any:
-    outline, count = json.loads(stream.readline())
+def unpack(stream: IO[bytes]) -> Any:
+    """Whatever the other side sent, the only error is ValueError."""
+    try:
+        return _unpacked(stream)
+    except Exception as error:  # The readers of JSON and .npy have many ways to fail.
+        raise ValueError("the parcel is damaged") from error
+
+
+def _unpacked(stream: IO[bytes]) -> Any:
+    outline, count = json.loads(stream.readline(_OUTLINE_LIMIT))
     arrays = [np.lib.format.read_array(stream, allow_pickle=False) for _ in range(count)]
 
     def result(leaf: Any) -> Any:

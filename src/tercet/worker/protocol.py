@@ -2,8 +2,10 @@
 
 A run starts in steps, so that no party ever waits for one that will not come:
 
+    Find      which jobs run the Moose program with this digest?
     Describe  who takes part in this job?
     Submit    check the caller and the arguments           -> accepted
+    Give      the inputs that this caller may and does supply, as a stream
     Reserve   wait for a free place, then read the inputs  -> queued, then ready
     Renew     the caller still means to start it
     Start     once every worker is ready                   -> running, then done or failed
@@ -23,6 +25,7 @@ from tercet.ir.errors import TercetError
 
 SERVICE = "tercet.v1.Worker"
 REQUEST_LIMIT = 64 * 2**10
+GIVEN_LIMIT = 2**30  # Of the inputs that a caller sends to one worker.
 REPLY_LIMIT = 4 * 2**20
 LONGEST_PAUSE = 0.25  # Seconds between a waiting caller's requests.
 JOB_NAME = re.compile(r"\w[\w.-]{0,63}")

@@ -7,8 +7,11 @@ import functools
 import hashlib
 import logging
 import os
+import tempfile
 import threading
+import time
 import traceback
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +23,8 @@ from tercet.runtime.files import write_results
 from tercet.runtime.network import Interrupted, PeerStopped
 from tercet.runtime.private_files import write_private
 from tercet.worker.log import Log
-from tercet.worker.parcels import pack
-from tercet.worker.protocol import Refusal, State
+from tercet.worker.parcels import pack, unpack
+from tercet.worker.protocol import GIVEN_LIMIT, Refusal, State
 from tercet.worker.schedule import Run, Schedule, Stopped
 
 _logger = logging.getLogger(__name__)
@@ -51,6 +54,18 @@ class Runner:
         self._schedule.add(run)
         threading.Thread(target=self._conduct, args=[run], name=f"run {run.name}").start()
 
+    def receive(self, run: Run, chunks: Iterable[bytes]) -> None:
+        """Into a file with no name, so that a waiting run holds no memory and leaves nothing."""
+        with contextlib.ExitStack() as unless_taken:
+            upload = unless_taken.enter_context(tempfile.TemporaryFile(dir=self._parcels))
+            for chunk in chunks:
+                if upload.tell() + len(chunk) > GIVEN_LIMIT:
+                    raise Refusal(f"the inputs are over the limit of {GIVEN_LIMIT >> 30} GiB")
+                upload.write(chunk)
+            upload.seek(0)
+            self._schedule.give(run, upload)
+            unless_taken.pop_all()
+
     def record(self, event: str, run: Run, **facts: Any) -> None:
         self._log.append(
             event,
@@ -69,7 +84,7 @@ class Runner:
         state, reason, details = State.DONE, "", ""
         try:
             self._schedule.await_place(run)
-            inputs = run.job.read_inputs()
+            inputs = _supplied_inputs(run) | run.job.read_inputs(run.supplied)
             self._schedule.await_start(run)
             self._store(run, self._compute(run, inputs))
         except BaseException as error:  # A job may even call sys.exit.
@@ -104,7 +119,10 @@ class Runner:
             run.interrupt = channel.interrupt
             run.require_wanted()
             approve = functools.partial(self._approve, run)
-            return channel.run(run.job.computation, run.arguments | inputs, progress, approve)
+            start = time.perf_counter()
+            results = channel.run(run.job.computation, run.arguments | inputs, progress, approve)
+            run.microseconds = round(1e6 * (time.perf_counter() - start))
+            return results
 
     def _approve(self, run: Run, explanation: Explanation) -> None:
         """No data moves unless the log has taken what the run will disclose."""
@@ -113,12 +131,14 @@ class Runner:
             raise Refusal(f"{absent[0]} receives a result, but its worker did not take the job")
         run.digest = explanation.digest
         disclosures = [{"to": x.receivers, "what": x.what} for x in explanation.disclosures]
-        self.record("started", run, arguments=run.arguments, disclosures=disclosures)
+        supplied = {"inputs": run.supplied} if run.supplied else {}
+        self.record("started", run, arguments=run.arguments, disclosures=disclosures, **supplied)
 
     def _store(self, run: Run, results: Any) -> None:
         write_results(results, self._folder(run))
         if run.caller.gets_results:
-            write_private(self._parcels / run.name, functools.partial(pack, results))
+            parcel = functools.partial(pack, run.job.fetchable(results))
+            write_private(self._parcels / run.name, parcel)
             run.parcel = self._parcels / run.name
 
     def _reason(self, error: BaseException) -> str:
@@ -139,6 +159,16 @@ class Runner:
         except OSError as failure:
             return f" (cannot write {path}: {failure.strerror})"
         return f" (see {path})"
+
+
+def _supplied_inputs(run: Run) -> dict[str, Any]:
+    try:
+        found = unpack(run.upload) if run.upload else {}
+    except ValueError:
+        found = None
+    if not isinstance(found, dict) or found.keys() != set(run.supplied):
+        raise Refusal("the caller did not send the inputs that it announced")
+    return found
 
 
 def _is_loss(error: BaseException) -> bool:

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from tercet.worker.jobs import Caller, Job
 from tercet.worker.protocol import Refusal, State
@@ -27,6 +27,8 @@ class Run:
     job: Job
     caller: Caller
     arguments: dict[str, Any]
+    supplied: list[str] = field(default_factory=list)  # The inputs that the caller sends,
+    upload: IO[bytes] | None = None  # and their parcel.
     state: State = State.ACCEPTED
     reason: str = ""  # Fit for the caller's eyes.
     stop_reason: str = ""
@@ -34,6 +36,7 @@ class Run:
     parties: list[str] = field(default_factory=list)  # Those at which the caller starts it.
     digest: str = ""
     rounds: tuple[int, int] = (0, 0)
+    microseconds: int = 0
     interrupt: Callable[[], None] | None = None
     parcel: Path | None = None
 
@@ -72,6 +75,12 @@ class Schedule:
 
     def renew(self, run: Run) -> None:
         run.heard = time.monotonic()
+
+    def give(self, run: Run, upload: IO[bytes]) -> None:
+        with self._changed:
+            if run.state != State.ACCEPTED or run.upload:
+                raise Refusal("the run takes no more inputs", "FAILED_PRECONDITION")
+            run.upload = upload
 
     def reserve(self, run: Run) -> None:
         with self._changed:
@@ -116,6 +125,8 @@ class Schedule:
     def end(self, run: Run, state: State, reason: str) -> None:
         with self._changed:
             run.state, run.reason, run.interrupt = state, reason, None
+            if run.upload:
+                run.upload.close()
             self._line = [other for other in self._line if other is not run]
             self._ended.append(run)
             self._changed.notify_all()

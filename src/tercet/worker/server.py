@@ -92,8 +92,15 @@ def _parcel_folder(results: Path) -> tempfile.TemporaryDirectory[str]:
 
 def _handlers(service: Service) -> Any:
     def request(data: bytes, context: Any) -> Request:
-        (certificate,) = context.auth_context()["x509_pem_cert"]
-        return service.authorise(ssl.PEM_cert_to_DER_cert(certificate.decode()), decode(data))
+        return service.authorise(_certificate(context), decode(data))
+
+    def find(data: bytes, context: Any) -> bytes:
+        with _discreet(context):
+            return encode(service.find(_certificate(context), decode(data)))
+
+    def give(chunks: Iterator[bytes], context: Any) -> bytes:
+        with _discreet(context):
+            return encode(service.give(request(next(chunks, b""), context), chunks))
 
     def unary(answer: Callable[[Request], Message]) -> Any:
         def handle(data: bytes, context: Any) -> bytes:
@@ -107,8 +114,10 @@ def _handlers(service: Service) -> Any:
             yield from service.fetch(request(data, context))
 
     methods = {
+        "Find": grpc.unary_unary_rpc_method_handler(find),
         "Describe": unary(service.describe),
         "Submit": unary(service.submit),
+        "Give": grpc.stream_unary_rpc_method_handler(give),
         "Reserve": unary(service.reserve),
         "Renew": unary(service.renew),
         "Start": unary(service.start),
@@ -117,6 +126,11 @@ def _handlers(service: Service) -> Any:
         "Fetch": grpc.unary_stream_rpc_method_handler(fetch),
     }
     return grpc.method_handlers_generic_handler(SERVICE, methods)
+
+
+def _certificate(context: Any) -> bytes:
+    (certificate,) = context.auth_context()["x509_pem_cert"]
+    return ssl.PEM_cert_to_DER_cert(certificate.decode())
 
 
 @contextlib.contextmanager

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from tercet.worker.jobs import Caller, Job
@@ -35,6 +35,11 @@ class Service:
             self._runner.record("refused", attempt, reason="the job does not list this caller")
         raise Refusal(f"no job {name!r} is installed for this caller", "PERMISSION_DENIED")
 
+    def find(self, certificate: bytes, message: Message) -> Message:
+        """The one request that names no job. It, too, shows a caller only its own."""
+        own = (job for job in self._jobs.values() if certificate in job.callers)
+        return {"jobs": [job.name for job in own if job.runs_program(message.get("program"))]}
+
     def describe(self, request: Request) -> Message:
         return {"parties": request.job.parties, "results": request.caller.gets_results}
 
@@ -44,10 +49,20 @@ class Service:
         try:
             if not isinstance(asked := message.get("arguments", {}), dict):
                 raise Refusal("the arguments are not a JSON object")
-            self._runner.accept(Run(name, job, caller, job.admit(asked)))
+            supplied = message.get("inputs", [])
+            if not isinstance(supplied, list) or not all(isinstance(x, str) for x in supplied):
+                raise Refusal("the inputs are not a list of names")
+            job.admit_inputs(caller, supplied)
+            self._runner.accept(Run(name, job, caller, job.admit(asked), supplied))
         except Refusal as refusal:
             self._runner.record("refused", Run(name, job, caller, {}), reason=refusal.reason)
             raise
+        return self.status(request)
+
+    def give(self, request: Request, chunks: Iterable[bytes]) -> Message:
+        if not (run := self._run(request)).supplied or run.state != State.ACCEPTED:
+            raise Refusal("the run expects no inputs from its caller", "FAILED_PRECONDITION")
+        self._runner.receive(run, chunks)
         return self.status(request)
 
     def reserve(self, request: Request) -> Message:
@@ -67,7 +82,13 @@ class Service:
     def status(self, request: Request) -> Message:
         return {
             "runs": [
-                {"run": run.name, "state": run.state, "reason": run.reason, "rounds": run.rounds}
+                {
+                    "run": run.name,
+                    "state": run.state,
+                    "reason": run.reason,
+                    "rounds": run.rounds,
+                    "microseconds": run.microseconds,
+                }
                 for run in self._runs(request)
             ]
         }

@@ -1,0 +1,1 @@
+"""The logical program: its dtypes, types, placements and operations."""

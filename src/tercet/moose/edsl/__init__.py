@@ -1,0 +1,1 @@
+"""The language in which Moose programs are written, and its tracer."""
