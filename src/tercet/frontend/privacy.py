@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 import numbers
@@ -113,8 +112,9 @@ def require(condition: Any, message: str) -> None:
         if not np.all(condition):
             raise RangeError(message, user_line())
         return
-    excuses = [flag for flag in current().excuses if flag is not False]
-    holds: Any = functools.reduce(np.logical_or, excuses, as_tensor(condition))
+    holds: Any = as_tensor(condition)
+    for flag in current().excuses:
+        holds = holds if flag is False else np.logical_or(holds, flag)
     failed = as_tensor(np.logical_not(holds))
     if failed.size and (failed.array is None or failed.array.any()):
         record("require", [failed], (message,), BOOL, failed.shape, failed.node.holders)
