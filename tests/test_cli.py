@@ -1,10 +1,13 @@
 import io
 import subprocess
 import sys
+from datetime import date
 from importlib.metadata import version
 from inspect import signature
 
 import numpy as np
+import openpyxl
+import polars as pl
 import pytest
 
 from tercet.cli import progress
@@ -33,6 +36,12 @@ def branches(x, y):
 @tc.computation(on=mpc, inputs=owners)
 def raises(x, y):
     return {}["[bold]key[/oops]"]
+
+
+@tc.computation(on=mpc, inputs={"x": alice, "y": bob})
+def pay(x, y):
+    groups = tc.join(x, y, on=["id", "born"]).group_by("team", categories=["=a", "b", "c"])
+    return tc.reveal(groups.mean(), to=carol)
 
 
 def plain(x):
@@ -74,6 +83,34 @@ def test_explain_names_the_receivers_and_the_line(tercet):
     assert (done.returncode, done.stderr) == (0, "")
     for part in "alice", "bob", "job.py:10":
         assert part in done.stdout
+
+
+def test_tables_of_two_formats_are_joined_and_keep_their_labels(tercet, tmp_path):
+    (tmp_path / "x.csv").write_text(
+        "Staff\nid;born;team;note\n007;25.12.1985;=a;5\n008;01.03.1990;b;7 or 8\n009;02.03.1990;b;\n"
+    )
+    book = openpyxl.Workbook()
+    for row in ["id", "born", "pay"], [8, date(1990, 3, 1), 2.5], [7, date(1985, 12, 25), 4]:
+        book.active.append(row)
+    book.save(tmp_path / "y.xlsx")
+    done = tercet("run", "job.py:pay", "x=x.csv:-note", "y=y.xlsx@Sheet", "--out", "out")
+    assert (done.returncode, done.stderr) == (0, "")
+    found = pl.read_csv(tmp_path / "out/result.csv")
+    assert found["team"].to_list() == ["'=a", "b", "c"]
+    assert found["pay"].to_list() == pytest.approx([4, 2.5, None])
+
+
+def test_a_result_never_replaces_an_input_whose_columns_were_chosen(tercet, tmp_path):
+    (tmp_path / "less.csv").write_text("id,x\nA,1\nB,2\n")
+    done = tercet("run", "job.py:combine", "x=less.csv:x", "y=y.csv", "--out", ".")
+    assert_refused(done, "would replace the input")
+
+
+def test_explain_draws_the_job(tercet, tmp_path):
+    done = tercet("explain", "job.py:combine", *INPUTS, "--plot", "job.svg")
+    assert done.returncode == 0
+    assert "Who learns what" in done.stdout
+    assert ">carol<" in (tmp_path / "job.svg").read_text()
 
 
 def test_version(tercet):
@@ -122,7 +159,7 @@ def test_an_unusable_folder_is_refused_before_the_run(tercet):
 def test_starting_imports_no_slow_library():
     code = "import sys, tercet.cli; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert {"polars", "rich"}.isdisjoint(modules)
+    assert {"matplotlib", "openpyxl", "polars", "rich"}.isdisjoint(modules)
 
 
 def parse(*words):
@@ -150,6 +187,12 @@ def test_a_public_argument_can_be_a_literal(text, value):
 def test_a_public_argument_can_be_a_file(tmp_path):
     np.save(tmp_path / "order.npy", [2, 0, 1])
     assert parse(f"option={tmp_path}/order.npy").tolist() == [2, 0, 1]
+
+
+def test_a_public_table_is_an_array(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pl.DataFrame({"name": ["a", "b"], "edge": [1, 5]}).write_parquet("bins.parquet")
+    assert parse("option=bins.parquet:edge").tolist() == [1, 5]
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,10 @@ def outside(x, y, factor=1):
 def raises(x, y, factor=1):
     raise ValueError(f"31337 in {__file__}")
 
+@job
+def labelled(x, y, factor=1):
+    return tc.reveal(tc.concat([x, y]).group_by("team", categories=["=n", "s"]).max(), to=a)
+
 @tc.computation(on=mpc, inputs={"w": mpc})
 def reopen(w, factor=1):
     return tc.reveal(w, to=a)
@@ -87,6 +91,9 @@ class Site:
         self.install("broken", "product", b='y = "../broken.csv"')
         self.install("reopen", "reopen", **dict.fromkeys("abc", 'w = "w"'))
         self.install("delivered", "outside", d="")
+        (folder / "teams.csv").write_text("team;note;pay\n=n;5 or 6;1,5\n=n;7;2,5\n")
+        choice = '"../teams.csv:team,pay"'
+        self.install("labelled", "labelled", a=f"x = {choice}", b=f"y = {choice}")
         self.install("differs", "product")
         self.edit("b", "differs", "{ min = 1, max = 20 }", "3")
         self.edit("c", "product", "max = 20", "max = 9")
@@ -176,6 +183,13 @@ def channel(site, caller):
     options = [("grpc.ssl_target_name_override", server_name("a")), ("grpc.enable_http_proxy", 0)]
     with grpc.secure_channel(worker_address(cluster, "a"), tls, options) as opened:
         yield opened
+
+
+def test_a_table_reaches_the_caller_with_its_labels(site, tmp_path):
+    result = site.call("submit", "labelled", "--out", tmp_path)
+    assert result.exit_code == 0, result.output
+    assert [x.name for x in tmp_path.iterdir()] == ["a"]
+    assert (tmp_path / "a/result.csv").read_text() == "team,pay\n'=n,2.5\ns,\n"
 
 
 def test_results_stay_with_their_receiver_unless_it_names_the_caller(site, tmp_path):

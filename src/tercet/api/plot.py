@@ -31,7 +31,7 @@ _INK, _MUTED = "#1c2530", "#55606c"
 _BLUE, _ORANGE = ("#e9f1fb", "#3a6ea8"), ("#fdf0df", "#b86408")  # Fill and edge.
 _GREY, _WHITE = ("#f3f4f6", "#9aa3ad"), ("#ffffff", "#c3c9d0")
 _MOST_PIXELS = 20_000
-_SETTINGS = {"text.parse_math": False, "svg.fonttype": "none", "pdf.fonttype": 42}
+_SETTINGS = {"svg.fonttype": "none", "pdf.fonttype": 42}
 
 
 class _Style(NamedTuple):
@@ -44,7 +44,7 @@ class _Style(NamedTuple):
     @property
     def font(self) -> FontProperties:
         weight = "bold" if self.is_bold else "normal"
-        return FontProperties([self.family, "sans-serif"], weight=weight, size=self.size)
+        return FontProperties(family=[self.family, "sans-serif"], weight=weight, size=self.size)
 
 
 _TITLE, _HEADING = _Style(17, 0, is_bold=True), _Style(11.5, 0, is_bold=True)
@@ -142,7 +142,7 @@ def _method(job: Explanation) -> list[Paragraph]:
         trust = "Private if both follow the protocol."
     else:
         title, how = "Secret sharing", "Three parties compute on random shares of the data."
-        trust = "Private if all follow the protocol, and no two pool what they see."
+        trust = "Private if all follow the protocol, and no two of them pool what they see."
     return [(title, _HEADING), (how, _BODY), (trust, _NOTE)]
 
 
@@ -188,7 +188,9 @@ class _Page:
         return self._figure
 
     def _line(self, x: float, y: float, text: str, style: _Style) -> float:
-        self._axes.text(x, y + style.size, text, color=style.colour, fontproperties=style.font)
+        self._axes.text(
+            x, y + style.size, text, color=style.colour, fontproperties=style.font, parse_math=False
+        )
         return y + 1.3 * style.size
 
     def _legible(self, sign: str, style: _Style) -> str:

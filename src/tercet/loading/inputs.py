@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from tercet.api.inputs import Input, MatrixInput
-from tercet.ir.placements import Replicated
-from tercet.runtime.files import FORMATS, Selection, read_array
+from tercet.ir.placements import Host, Replicated
+from tercet.runtime.files import FORMATS, Selection, read_array, read_input
 from tercet.runtime.kept import SUFFIX, Kept
 
 _SUFFIXES = "|".join(map(re.escape, [*FORMATS, ".onnx", ".skeleton"]))
@@ -23,7 +23,10 @@ def load_input(path: Path, declared: Input | None, party: str | None) -> tuple[A
         from tercet.onnx import load  # Other jobs need not wait for it.
 
         return load(path), [path]
-    array, file = read_array(path), Selection.parse(str(path)).path
+    file = Selection.parse(str(path)).path
+    if declared and isinstance(declared.owner, Host) and not isinstance(declared, MatrixInput):
+        return read_input(path), [file]
+    array = read_array(path)
     if isinstance(declared, MatrixInput) and array.ndim == 1 and file.suffix.lower() != ".npy":
         array = array[:, None]
     return array, [file]
