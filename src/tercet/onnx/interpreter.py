@@ -15,6 +15,9 @@ from tercet.onnx.masks import Masks
 from tercet.onnx.ops import OPS
 from tercet.onnx.values import Value, is_float
 
+# What NumPy raises for operands and attributes that do not fit each other.
+_MISFITS = ValueError, TypeError, LookupError, ArithmeticError, AttributeError, MemoryError
+
 
 def evaluate(
     architecture: Architecture, inputs: Mapping[str, Value], weights: Mapping[str, Value]
@@ -33,7 +36,7 @@ def evaluate(
             made = _run(step, values, masks, architecture.opset)
         except TraceError as error:
             raise TraceError(f"in the model's {step.outputs[0]}: {error.reason}") from None
-        except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
+        except _MISFITS as error:
             raise TraceError(f"in the model's {step.outputs[0]}: {error}") from error
         values |= {name: x for name, x in zip(step.outputs, made, strict=False) if name}
         for name in set(step.operands).difference(results):

@@ -17,7 +17,7 @@ from tercet.frontend.dispatch import dispatched
 from tercet.frontend.privacy import narrow, require
 from tercet.onnx.architecture import Architecture, Step
 from tercet.onnx.ops import OPS
-from tercet.onnx.values import Value, bounded, is_float, is_joint, is_secret, reach
+from tercet.onnx.values import Value, bounded, is_float, is_joint, is_secret, reach, secret_first
 
 _PRODUCTS = {"MatMul", "Gemm", "Einsum"}
 _MOVES = {
@@ -65,7 +65,7 @@ class Masks:
         if not is_float(x) or self._scores.issuperset(names):
             return None
         if step.op == "Mul":
-            return _product(*sorted([x, y], key=lambda z: -z.size))
+            return _product(*secret_first(x, y))
         self._masked.add(result)
         x, y = map(self._prepared, names, (x, y))
         if condition:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import hashlib
+import math
 import os
 from collections import Counter
 from collections.abc import Mapping
@@ -86,10 +87,10 @@ class Model(Bundle):
         ops = Counter(step.op for step in steps if step.op != "Forest")
         parts = [f"{count} {op}" for op, count in ops.items()]
         for step in steps:
-            if step.op == "Forest":
-                trees, leaves, _ = weights[step.named["leaves"]].shape
-                parts.append(f"{trees} trees of depth {leaves.bit_length() - 1}")
-        count = sum(int(np.prod(form.shape)) for form in weights.values())
+            match step.op, weights.get(step.named.get("leaves", "")):
+                case "Forest", (_, (trees, leaves, _), _):
+                    parts.append(f"{trees} trees of depth {leaves.bit_length() - 1}")
+        count = sum(math.prod(form.shape) for form in weights.values())
         return (
             f"a model with the skeleton {self._digest[:12]} ({', '.join(parts)}) "
             f"and {count:,} weights"

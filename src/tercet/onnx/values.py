@@ -41,6 +41,11 @@ def is_float(x: Value) -> bool:
     return bool(x.dtype.kind == "f")
 
 
+def secret_first(a: Value, b: Value) -> list[Value]:
+    """Or else the larger."""
+    return sorted([a, b], key=lambda x: (not is_secret(x), -x.size))
+
+
 def scaled(x: Value, factor: Value) -> Value:
     """x times a factor. One that a host knows gets the fractional bits that the ring has spare."""
     factor = factor if isinstance(factor, Tensor) else np.asarray(factor)

@@ -10,8 +10,18 @@ from typing import Any
 import numpy as np
 
 from tercet.frontend.functions import activations
+from tercet.ir.errors import TraceError
 from tercet.onnx.ops.registry import DTYPES, op
-from tercet.onnx.values import Value, is_float, is_joint, is_secret, limit_for, scaled, visible
+from tercet.onnx.values import (
+    Value,
+    is_float,
+    is_joint,
+    is_secret,
+    limit_for,
+    scaled,
+    secret_first,
+    visible,
+)
 
 _UNARY: dict[str, Callable[[Value], Value]] = {
     "Abs": np.abs, "Atan": np.arctan, "Ceil": np.ceil, "Cos": np.cos, "Erf": activations.erf,
@@ -48,23 +58,18 @@ op("Min")(lambda *terms: functools.reduce(functools.partial(_extreme, np.minimum
 
 
 def _extreme(choose: np.ufunc, a: Value, b: Value) -> Value:
-    return choose(*limit_for(*_secret_first(a, b)))
-
-
-def _secret_first(a: Value, b: Value) -> list[Value]:
-    """Or else the larger."""
-    return sorted([a, b], key=lambda x: (not is_secret(x), -x.size))
+    return choose(*limit_for(*secret_first(a, b)))
 
 
 @op("Add")
 def add(a: Value, b: Value) -> Value:
-    a, b = _secret_first(a, b)
+    a, b = secret_first(a, b)
     return a + visible(b, a)
 
 
 @op("Mul")
 def multiply(a: Value, b: Value) -> Value:
-    return scaled(*_secret_first(a, b))
+    return scaled(*secret_first(a, b))
 
 
 @op("Div")
@@ -87,6 +92,9 @@ def modulo(a: Value, b: Value, *, fmod: int = 0) -> Value:
 
 @op("Pow")
 def power(x: Value, y: Value = None, *, exponent: float | None = None) -> Value:
+    is_real = isinstance(exponent, float) and exponent < 1 if y is None else is_float(y)
+    if is_real and not is_float(x) and is_joint(x, y):  # Cutting 728.9999 would give 728.
+        raise TraceError("a secret integer cannot be raised to a float power")
     return (x ** (exponent if y is None else y)).astype(x.dtype, copy=False)
 
 

@@ -29,7 +29,7 @@ def gemm(
     transB: int = 0,
 ) -> Value:
     b = b if alpha is None else b * alpha.astype(np.float64)  # Their owner does this for nothing.
-    product = (a.T if transA else a) @ (b.T if transB else b)
+    product = (a.mT if transA and a.ndim > 1 else a) @ (b.T if transB else b)
     return product if c is None else product + (c if beta is None else c * beta)
 
 

@@ -85,12 +85,17 @@ def pad(
 ) -> Value:
     widths, count = np.zeros((x.ndim, 2), int), len(pads) // 2
     widths[list(axes or range(count))] = np.reshape(pads, (2, count)).T
-    cuts = zip(np.maximum(-widths, 0).tolist(), x.shape, strict=True)
-    x, widths = x[tuple(slice(a, n - b) for (a, b), n in cuts)], np.maximum(widths, 0)
-    padded = np.pad(x, widths.tolist(), mode)
-    if value is None or mode != "constant":
-        return padded
-    return np.where(np.pad(np.ones(x.shape, bool), widths), padded, value.reshape(()))
+    added, removed = np.maximum(widths, 0).tolist(), np.maximum(-widths, 0).tolist()
+
+    def cropped(y: Value) -> Value:
+        return y[tuple(slice(a, n - b) for (a, b), n in zip(removed, y.shape, strict=True))]
+
+    if mode != "constant":
+        return np.pad(cropped(x), added, mode)
+    padded = np.pad(x, added)
+    if value is not None:
+        padded = np.where(np.pad(np.ones(x.shape, bool), added), padded, value.reshape(()))
+    return cropped(padded)
 
 
 @op("Trilu", static=["k"])

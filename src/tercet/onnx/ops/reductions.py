@@ -18,22 +18,32 @@ def euclidean(x: Value, axis: Any, keepdims: bool = True) -> Value:
 
 
 def _log_sum_exp(x: Value, axis: Axes, keepdims: bool) -> Value:
-    top = np.max(x, axis, keepdims=True)
+    top = _REDUCTIONS["Max"](x, axis=axis, keepdims=True)
+    top = np.where(np.isinf(top), 0, top)
     total = np.log(np.sum(np.exp(x - top), axis, keepdims=keepdims))
     return total + top.reshape(total.shape)
 
 
-def _extreme(of_numbers: Any, of_booleans: Any) -> Callable[..., Value]:
-    return lambda x, **how: (of_booleans if x.dtype == bool else of_numbers)(x, **how)
+def _extreme(of_numbers: Any, of_booleans: Any, of_nothing: float) -> Callable[..., Value]:
+    def reduce(x: Value, **how: Any) -> Value:
+        if x.dtype == bool:
+            return of_booleans(x, **how)
+        if x.size == 0:
+            ends = np.iinfo(x.dtype) if x.dtype.kind != "f" else None
+            start = of_nothing if ends is None else ends.min if of_nothing < 0 else ends.max
+            return of_numbers(np.zeros(x.shape, x.dtype), initial=start, **how)
+        return of_numbers(x, **how)
+
+    return reduce
 
 
 _REDUCTIONS: dict[str, Callable[..., Value]] = {
     "L1": lambda x, **how: np.sum(abs(x), **how),
     "L2": euclidean,
     "LogSumExp": _log_sum_exp,
-    "Max": _extreme(np.max, np.any),
+    "Max": _extreme(np.max, np.any, -np.inf),
     "Mean": np.mean,
-    "Min": _extreme(np.min, np.all),
+    "Min": _extreme(np.min, np.all, np.inf),
     "Prod": np.prod,
     "Sum": np.sum,
     "SumSquare": lambda x, **how: np.sum(np.square(x), **how),
@@ -47,7 +57,8 @@ def _reducing(reduce: Callable[..., Value]) -> Callable[..., Value]:
         axes = tuple(np.ravel(axes).tolist()) if axes not in (None, []) else ()
         if not axes and not noop_with_empty_axes:
             axes = tuple(range(x.ndim))
-        return reduce(x, axis=axes, keepdims=bool(keepdims)).astype(x.dtype, copy=False)
+        wide = x.astype(np.float32) if x.dtype == np.float16 else x
+        return reduce(wide, axis=axes, keepdims=bool(keepdims)).astype(x.dtype, copy=False)
 
     return run
 

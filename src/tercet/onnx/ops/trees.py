@@ -13,7 +13,7 @@ import numpy as np
 
 from tercet.frontend.dispatch import dispatched
 from tercet.frontend.loops import scan
-from tercet.frontend.privacy import narrow, share
+from tercet.frontend.privacy import narrow, require, share
 from tercet.frontend.tensor import Tensor
 from tercet.ir.types import Array
 from tercet.onnx.ops.classical import TRANSFORMS, as_rows
@@ -46,14 +46,10 @@ def forest(
     labels: Value = None,
 ) -> Value:
     x = as_rows(x)
-    if isinstance(features, Tensor):
-        features = narrow(features, max(x.shape[1] - 1, 0.5))
-    elif features.max() >= x.shape[1]:
-        raise ValueError(f"its trees need more than {x.shape[1]} features")
+    require(features < x.shape[1], "the rows must have every feature that the trees use")
     if is_secret(x):
         table, cuts = bounded(x)[:, None], _fixed_cuts(keys, is_strict)[None]
     else:
-        # A last digit of 32 bits is exact in an integer, and so is the sign of a sum of two.
         table, cuts = _digits_of_rows(x, keys.dtype.itemsize), _digits(keys)
         features = features + nan_goes_left * np.int32(x.shape[1])
     levels = [slice(2**k - 1, 2 ** (k + 1) - 1) for k in range(len(keys).bit_length())]
@@ -78,6 +74,7 @@ def forest(
 
 @dispatched
 def _digits(keys: Array) -> Array:
+    """Keys in pieces of 32 bits, whose sums and differences no integer op refuses."""
     if keys.dtype.itemsize == 4:
         return keys[None]
     return np.stack([keys >> 32, (keys & 0xFFFFFFFF) - 2**31]).astype(np.int32)
