@@ -87,7 +87,8 @@ def test_explain_names_the_receivers_and_the_line(tercet):
 
 def test_tables_of_two_formats_are_joined_and_keep_their_labels(tercet, tmp_path):
     (tmp_path / "x.csv").write_text(
-        "Staff\nid;born;team;note\n007;25.12.1985;=a;5\n008;01.03.1990;b;7 or 8\n009;02.03.1990;b;\n"
+        "Staff\nid;born;team;note\n007;25.12.1985;=a;5\n"
+        "008;01.03.1990;b;7 or 8\n009;02.03.1990;b;\n"
     )
     book = openpyxl.Workbook()
     for row in ["id", "born", "pay"], [8, date(1990, 3, 1), 2.5], [7, date(1985, 12, 25), 4]:
