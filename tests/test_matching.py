@@ -53,6 +53,13 @@ def test_keys_may_repeat_on_one_side(left, right):
     require_join(joining()(rows(*left), rows(*right)), rows(*left), rows(*right))
 
 
+def test_the_order_of_the_pairs_does_not_show_which_share_a_key():
+    x, y = rows(*range(20)), rows(*range(20), *range(20))
+    results = joining()(x, y)
+    require_join(results, x, y)
+    assert np.sum(np.diff(results[0]) == 0) < 14  # One is expected, and 20 without a shuffle.
+
+
 def test_repeats_on_both_sides_and_an_empty_join_are_refused():
     with pytest.raises(tc.RangeError, match="repeat on at most one side"):
         joining()(rows(1, 1, 2), rows(2, 3, 3))

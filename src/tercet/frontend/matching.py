@@ -31,7 +31,7 @@ def plain_pairs(left: Array, right: Array) -> Array:
 class Matching:
     """An inner join. Keys are 128-bit hashes, as uint64 of shape (rows, 2).
 
-    The pairs come in an order that is random, except that those with one key are neighbours.
+    The pairs come in a random order that no party knows.
     """
 
     def __init__(self, left: Tensor, right: Tensor) -> None:

@@ -2,7 +2,9 @@
 
 Each owner shuffles its rows, and sends the third a PRF of each key, under a fresh key that the
 third lacks. So it sees only how often each anonymous tag occurs on each side. It then drives the
-selection of the matched rows, in which each owner sees nothing but uniform values.
+selection of the matched rows, in which each owner sees nothing but uniform values. That leaves the
+pairs of one key side by side, at places that the third knows, so all three shuffle them at the end:
+otherwise a column that is revealed would show which of its rows belong together.
 """
 
 from __future__ import annotations
@@ -22,6 +24,7 @@ from tercet.ir.views import View
 from tercet.kernels import matching
 from tercet.protocols.circuit import Local, Message
 from tercet.protocols.numbers import Number
+from tercet.protocols.shuffling import Shuffle
 from tercet.protocols.trio import Trio
 
 _SEEN = "of the keys of a join, how often each anonymous one repeats, and whether it matched"
@@ -58,7 +61,8 @@ class Join:
         order = self.clear(self.order(sum(self.lengths), self.third))
         find = functools.partial(matching.pairs, self.check)
         pairs = self.step("numpy", find, [*self.tags, order], INT64, (2, size), self.third)
-        return [_Side(self, side, pairs).rows for side in (0, 1)]
+        shuffle = Shuffle(self.trio, 3, 1, size)
+        return [_Side(self, side, pairs, shuffle).rows for side in (0, 1)]
 
     def order(self, length: int, *holders: str) -> Local:
         words = self.circuit.draw(frozenset(holders), length)
@@ -112,9 +116,9 @@ class _Side:
     go to the start of each run of equal rows, with zeros between, and a running sum restores them.
     """
 
-    def __init__(self, join: Join, side: int, pairs: Node) -> None:
+    def __init__(self, join: Join, side: int, pairs: Node, shuffle: Shuffle) -> None:
         length, self.size = join.lengths[side], pairs.shape[1]
-        self.circuit, self.count = join.circuit, min(length, self.size)
+        self.circuit, self.count, self.shuffle = join.circuit, min(length, self.size), shuffle
         distinct, starts = (
             join.step("numpy", functools.partial(f, side, length), [pairs], INT64, (n,), join.third)
             for f, n in ((matching.distinct_rows, self.count), (matching.run_starts, self.size))
@@ -129,7 +133,7 @@ class _Side:
         parts = self.second(self.differences(helpers).take(self.second.order))
         steps = x.shares.like([*parts, self.differences(thirds).take(self.starts)], self.size)
         sums = steps.map(lambda part: part.sum((1, self.size, 1), running=True))
-        return x.with_shares(sums, (self.size,))
+        return x.with_shares(self.shuffle(sums), (self.size,))
 
     def differences(self, x: Local) -> Local:
         """Followed by a zero for each pair."""
