@@ -34,7 +34,7 @@ def of_texts(words: Array) -> Array:
     texts = cleaned(pl.Series(words.tolist(), dtype=pl.String)).fill_null("")
     if texts.approx_n_unique() < len(texts) // 2:  # type: ignore[operator]
         distinct = texts.unique()
-        return _of_cleaned(distinct)[texts.cast(pl.Enum(distinct)).to_physical().to_numpy()]
+        return _of_cleaned(distinct).take(texts.cast(pl.Enum(distinct)).to_physical().to_numpy(), 0)
     return _of_cleaned(texts)
 
 

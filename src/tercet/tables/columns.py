@@ -46,9 +46,13 @@ class Held:
         return self.values if isinstance(self.values, Tensor) else codes.of_texts(self.values)
 
     @property
+    def is_plain(self) -> bool:
+        return not any(isinstance(x, Tensor) for x in (self.values, self.missing))
+
+    @property
     def has_secret_gaps(self) -> bool:
         """As a statistic has, which is missing if its group is too small."""
-        return is_secret(self.missing)
+        return self.missing is not None and not holders_of([self.values, self.missing])
 
     @property
     def may_be_nan(self) -> bool:
@@ -73,10 +77,11 @@ class Held:
 
     def blanked(self, keep: Any) -> Held:
         """With zeros, none of them missing, in the other rows."""
-        if self.is_text:
-            return self if self.missing is None else replace(self, missing=self.missing & keep)
+        if self.is_text and self.is_plain:
+            return self
         missing = None if self.missing is None else self.missing & keep
-        return replace(self, values=only(keep, self.values), missing=missing)
+        values = self.values if self.is_text else only(keep, self.values)
+        return replace(self, values=values, missing=missing)
 
     def filled(self, value: Any) -> Held:
         if self.is_text != isinstance(value, str):

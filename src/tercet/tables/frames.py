@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,19 +24,21 @@ MOST_COLUMNS, LONGEST_NAME = 2**14, 2**10
 
 def columns_of(frame: Any) -> dict[str, Held] | None:
     """None for what is no frame. A column's kind follows from its dtype, never from its values."""
-    if isinstance(frame, getattr(sys.modules.get("polars"), "DataFrame", ())):
+    read: Callable[[Any, str], Held]
+    if _is_frame(frame, "polars"):
         names, series, read = frame.columns, frame.get_columns(), _of_polars
-    elif isinstance(frame, getattr(sys.modules.get("pandas"), "DataFrame", ())):
-        names, series, read = (
-            list(map(str, frame.columns)),
-            [x for _, x in frame.items()],
-            _of_pandas,
-        )
+    elif _is_frame(frame, "pandas"):
+        names, read = list(map(str, frame.columns)), _of_pandas
+        series = [x for _, x in frame.items()]
     else:
         return None
     if problem := fault_in(names):
         raise InputError(problem)
     return {name: read(x, f"the column {name!r}") for name, x in zip(names, series, strict=True)}
+
+
+def _is_frame(value: Any, library: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(library), "DataFrame", ()))
 
 
 def fault_in(names: Sequence[Any]) -> str:
@@ -45,6 +47,8 @@ def fault_in(names: Sequence[Any]) -> str:
     for name in names:
         if not isinstance(name, str) or not 0 < len(name) <= LONGEST_NAME:
             return f"a column's name is text of 1 to {LONGEST_NAME:,} characters, not {name!r:.60}"
+        if name.encode(errors="replace").decode() != name:
+            return f"the name of the column {name!r} is not valid Unicode"
     name, count = Counter(names).most_common(1)[0]
     return f"{count} columns have the name {name!r}; rename one" if count > 1 else ""
 
@@ -72,7 +76,7 @@ def _of_pandas(series: Any, origin: str) -> Held:
         kind = categories.dtype
     kind = getattr(kind, "numpy_dtype", kind)
     if kind.kind not in "biufc":
-        return of_objects(np.where(missing, None, series.to_numpy(object)).tolist(), origin)
+        return of_objects(series.to_numpy(object, copy=True, na_value=None).tolist(), origin)
     if (kind := np.dtype(kind).newbyteorder("=")) not in PLAIN_DTYPES:
         raise InputError(f"{origin} holds {kind}; numbers are real, and have up to 64 bits")
     values = np.full(len(series), np.nan if kind.kind == "f" else 0, kind)

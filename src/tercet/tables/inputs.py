@@ -84,6 +84,8 @@ def from_outline(text: str) -> TableInput:
         is_sound = not frames.fault_in([name for name, _ in pairs]) and {*kinds.values()} <= _KINDS
     except (TypeError, RecursionError):
         is_sound = False
-    if not (is_sound and type(rows) is int and is_vector in (False, len(kinds) == 1)):
-        raise ValueError("it is not the outline of a table")
-    return TableInput(kinds, rows, bool(is_vector), {})
+    if is_sound and type(rows) is int:
+        table = TableInput(kinds, rows, is_vector is True and len(kinds) == 1, {})
+        if table.outline() == text:
+            return table
+    raise ValueError("it is not the outline of a table")

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from tercet.frontend.containers import Container, unpacked
+from tercet.frontend.containers import unpacked
 from tercet.ir.errors import TraceError
 from tercet.tables import frames, showing
+from tercet.tables.arrays import ActsAsArray
 from tercet.tables.columns import Held, both, either, only, refuse
 from tercet.tables.statistics import STATISTICS, Members
 
@@ -19,7 +19,7 @@ _ELEMENTWISE = (np.where, np.clip, np.round, np.isclose, np.astype, np.nan_to_nu
 _REDUCTIONS = {getattr(np, name): name for name in (*STATISTICS, "any", "all")}
 
 
-class Partial(Container, NDArrayOperatorsMixin):
+class Partial(ActsAsArray):
     """From a filtered table, or one of group statistics. It is no array, since the rows that are
     not kept, or are missing, would then count. Element-wise results keep both masks.
     """
@@ -99,7 +99,7 @@ class Partial(Container, NDArrayOperatorsMixin):
             self.as_array()
         return _elementwise(function, args, keywords)
 
-    def as_array(self, *args: Any, **keywords: Any) -> NoReturn:
+    def as_array(self) -> NoReturn:
         if self.keep is None:
             raise TraceError(
                 "this column may have missing values, so it is no array; use its .fillna(...)"
@@ -109,12 +109,7 @@ class Partial(Container, NDArrayOperatorsMixin):
             f"ops, .apply(function), .count() and {', '.join(f'.{x}()' for x in STATISTICS)}"
         )
 
-    __array__ = __bool__ = __len__ = __iter__ = as_array
-
-    def __getattr__(self, name: str) -> NoReturn:
-        if not name.startswith("_") and hasattr(np.ndarray, name):
-            self.as_array()
-        raise AttributeError(f"a filtered column has no attribute {name!r}")
+    __len__ = as_array
 
     def __repr__(self) -> str:
         return f"<some rows of {self.values!r}>"

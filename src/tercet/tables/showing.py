@@ -10,8 +10,8 @@ import numpy as np
 
 from tercet.frontend.functions.order import shuffle
 from tercet.frontend.privacy import share
-from tercet.frontend.tensor import Tensor
 from tercet.ir import nests
+from tercet.ir.errors import TraceError
 from tercet.ir.placements import unpinned
 from tercet.tables.columns import Column, Held, holders_of, only, settled, taken
 from tercet.tables.text import refuse_text
@@ -24,22 +24,29 @@ def revealed(
     held = _showable(columns)
     with unpinned():
         parts = {name: _blank_parts(x, keep) for name, x in held.items() if not x.is_text}
-        if keep is not None:
-            if any(x.is_text for x in held.values()):  # Public labels say which rows passed.
-                parts, keep = nests.transform(reveal, (parts, keep))
-            else:
-                parts, keep = _packed(parts, keep, reveal)
+        if keep is None or _labels_tell_places(held):
+            parts, keep = nests.transform(lambda x: x if x is None else reveal(x), (parts, keep))
         else:
-            parts = nests.transform(reveal, parts)
+            parts, keep = _packed(parts, keep, reveal)
     return held | {name: Held(*each) for name, each in parts.items()}, keep
 
 
 def _showable(columns: Mapping[str, Column]) -> dict[str, Held]:
     """Of text, only what is public can be shown: the labels of groups."""
     for name, x in columns.items():
-        if x.is_text and not (isinstance(x, Held) and isinstance(x.values, np.ndarray)):
+        if x.is_text and not (isinstance(x, Held) and x.is_plain):
             refuse_text(name)
     return {name: settled(x) for name, x in columns.items()}
+
+
+def _labels_tell_places(columns: Mapping[str, Held]) -> bool:
+    """Text cannot be shuffled. That is harmless only if the public labels tell the rows apart."""
+    if not (texts := [name for name, x in columns.items() if x.is_text]):
+        return False
+    labels = list(zip(*(x.values.tolist() for x in columns.values() if x.is_plain), strict=True))
+    if len(set(labels)) < len(labels):
+        raise TraceError(f"add the public text {texts[0]!r} to a filtered table after the run")
+    return True
 
 
 def _blank_parts(column: Held, keep: Any) -> list[Any]:
@@ -81,7 +88,7 @@ def returned(
         name: (x.values, True if x.missing is None else ~x.missing) for name, x in held.items()
     }
     is_text = {name: x.is_text for name, x in held.items()}
-    private = [name for name, x in held.items() if isinstance(x.values, Tensor)]
+    private = [name for name, x in held.items() if not x.is_plain]
 
     def assemble(values: Any) -> dict[str, Held]:
         parts, keep = values

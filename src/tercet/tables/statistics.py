@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tercet.frontend import origins
 from tercet.frontend.privacy import share
 from tercet.tables.columns import holders_of, only
 
@@ -28,12 +29,10 @@ class Members:
         return self._weights @ x
 
     def mean(self, x: Any) -> Any:
-        """A quotient's error is relative. Dividing the remainder too makes it absolute, which
-        `std` needs when the spread is small beside the mean.
-        """
-        total, count = self.sum(x.astype(float) if holders_of([x]) else x), self._freedom(0)
-        rough = total / count
-        return rough + (total - rough * count) / count
+        total = self.sum(x.astype(float) if holders_of([x, self.inside]) else x)  # Nothing wraps.
+        if holders_of([total]):
+            return total / self._freedom(0)
+        return origins.traced(np.divide, _divided, (total, self._freedom(0)), {})
 
     def std(self, x: Any, ddof: int) -> Any:
         deviations = only(self.inside, x - self.mean(x)[:, None])
@@ -58,7 +57,7 @@ class Members:
         middles = starts + np.stack([(self.count - 1) // 2, self.count // 2])
         middles = np.clip(middles, 0, len(x) - 1)
         if holders_of([x, group]):  # Floating point would round the moved values.
-            return np.mean(np.take(np.take(x, np.lexsort([x, group])), middles), axis=0)
+            return np.mean(np.take(np.take(x, np.lexsort(np.stack([x, group]))), middles), axis=0)
         x = share(x).astype(float)
         stretch = np.ptp(x) + 1
         ordered = np.sort(x + group * stretch)
@@ -66,3 +65,11 @@ class Members:
 
     def _freedom(self, ddof: int) -> Any:
         return np.maximum(self.count - ddof, 1)
+
+
+def _divided(total: Any, count: Any) -> Any:
+    """A quotient's error is relative. Dividing the remainder too makes it absolute, which `std`
+    needs when the spread is small beside the mean.
+    """
+    rough = total / count
+    return rough + (total - rough * count) / count

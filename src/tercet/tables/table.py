@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from tercet.frontend.containers import Container, unpacked
+from tercet.frontend.containers import unpacked
 from tercet.frontend.sizes import places_of
-from tercet.frontend.tensor import Tensor
+from tercet.frontend.tensor import Tensor, Tie, read_only
+from tercet.frontend.trace import current, is_tracing
 from tercet.ir.errors import TraceError
+from tercet.ir.graph import Node
 from tercet.ir.placements import unpinned
 from tercet.tables import frames, showing
+from tercet.tables.arrays import ActsAsArray
 from tercet.tables.columns import Column, Held, Routed, both, holders_of, only, settled
 from tercet.tables.partial import Partial
 from tercet.tables.text import Text, is_among, refuse_text
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
 Names = str | Sequence[str]
 
 
-class Table(Container, NDArrayOperatorsMixin):
+class Table(ActsAsArray):
     """What a computation gets for a pandas or Polars frame. A numeric one also serves as an array.
 
     A filter removes no row, since that would show how many pass. It sets `keep`, which all that
@@ -37,21 +39,31 @@ class Table(Container, NDArrayOperatorsMixin):
     def __init__(
         self, columns: Mapping[str, Column], length: int, keep: Any = None, is_vector: bool = False
     ) -> None:
-        self.data, self.length, self.keep = dict(columns), length, keep
+        self._data, self.length, self.keep = dict(columns), length, keep
         self.is_vector = is_vector and len(columns) == 1  # As an array, it then has one axis.
+        self._home = _block()
+        self._array: tuple[Tensor, Node] | None = None  # And its value when it was made.
+
+    @property
+    def data(self) -> dict[str, Column]:
+        """The columns, which follow any change that was made to the table as an array."""
+        if self._array is None or self._array[0].node is self._array[1]:
+            return self._data
+        with unpinned():
+            vectors = self._array[0].reshape(self.length, len(self._data)).T
+            return {name: Held(x.copy()) for name, x in zip(self._data, vectors, strict=True)}
 
     def _with(self, columns: Mapping[str, Column]) -> Table:
         return Table(columns, self.length, self.keep, self.is_vector)
 
     @property
     def columns(self) -> list[str]:
-        return list(self.data)
+        return list(self._data)
 
     @property
     def is_traced(self) -> bool:
-        return any(
-            isinstance(x.values, Tensor) for each in self.data.values() for x in each.sources
-        ) or isinstance(self.keep, Tensor)
+        sources = (x for column in self._data.values() for x in column.sources)
+        return self.keep is not None or not all(x.is_plain for x in sources)
 
     def column(self, name: str) -> Column:
         if not isinstance(name, str) or name not in self.data:
@@ -75,14 +87,16 @@ class Table(Container, NDArrayOperatorsMixin):
 
     def __getitem__(self, key: Any) -> Any:
         """A column for a name, a table for a list of names, and NumPy's meaning for the rest."""
-        if isinstance(key, list) and key and all(isinstance(name, str) for name in key):
+        if _is_names(key):
             return Table(
                 {name: self.data[name] for name in self.named(key)}, self.length, self.keep
             )
         if not isinstance(key, str):
+            if self.is_traced and any(x.is_text for x in self._data.values()):
+                raise TraceError("a table with text takes column names; for rows, use .filter(...)")
             return self.as_array()[unpacked(key)]
         column = self.column(key)
-        if isinstance(column, Held) and not self.is_traced:
+        if isinstance(column, Held) and column.is_plain and self.keep is None:
             return frames.as_plain(column).copy()
         if column.is_text:
             return Text(key, column, self.length, self._within)
@@ -91,22 +105,25 @@ class Table(Container, NDArrayOperatorsMixin):
             return Partial(column.values, column.missing, self.keep)
         if column.missing is None:
             return self._within(column.values.copy())
-        return self._within(column.applied(Held.complete if column.origin else Held.with_nan))
+        values = column.applied(Held.complete if column.origin else Held.with_nan)
+        return self._within(values.copy())
 
     def _within(self, values: Any) -> Any:
         return values if self.keep is None else Partial(values, None, self.keep)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if isinstance(key, str):
-            self.data, self.is_vector = self.assign(**{key: value}).data, False
-            return
-        if isinstance(key, list) and key and all(isinstance(name, str) for name in key):
-            names, array = key, np.broadcast_to(unpacked(value), (len(self), len(key)))
+            columns = {key: value}
+        elif _is_names(key):
+            matrix = np.broadcast_to(unpacked(value), (len(self), len(key)))
+            columns = dict(zip(key, matrix.T, strict=True))
         else:
-            names, array = self.columns, self.as_array()
-            array[unpacked(key)] = unpacked(value)
-        columns = array.reshape(self.length, len(names)).T
-        self.data = self.assign(**dict(zip(names, columns, strict=True))).data
+            self.as_array()[unpacked(key)] = unpacked(value)
+            return
+        if self._home != _block():
+            raise TraceError("a loop or a branch cannot change a table from outside; use .assign")
+        changed = self.assign(**columns)
+        self._data, self.is_vector, self._array = changed.data, changed.is_vector, None
 
     def assign(self, /, **columns: Any) -> Table:
         """With more columns, or other values in some."""
@@ -150,8 +167,10 @@ class Table(Container, NDArrayOperatorsMixin):
             raise TraceError(problem)
         return self._with(dict(zip(names, self.data.values(), strict=True)))
 
-    def copy(self) -> Table:
+    def copy(self, order: Any = "C") -> Table:
         return self._with(self.data)
+
+    __copy__ = __deepcopy__ = copy
 
     def isin(self, column: str, values: Sequence[Any]) -> Any:
         """Whether each cell of a column is one of these public values."""
@@ -173,13 +192,16 @@ class Table(Container, NDArrayOperatorsMixin):
         )
 
     def dropna(self, subset: Names | None = None) -> Table:
-        """Without the rows that lack a value. Every party learns how many rows remain."""
-        if self.keep is not None or not self._is_at_one_host():
-            raise TraceError(
-                "only a table's owner can drop rows; use .dropna() before a join, concat or "
-                "filter, or write t.filter(~t.isna())"
-            )
-        return self._rows(~self.isna(subset))
+        """Without the rows that lack a value.
+
+        Where the owner drops them, every party learns how many remain. Otherwise it is a filter.
+        """
+        with unpinned():
+            is_whole = ~self.isna(subset)
+        if self.keep is None and self._is_at_one_host():
+            return self._rows(is_whole)
+        numeric = [name for name in self.named(subset) if not self.data[name].is_text]
+        return self.fillna(dict.fromkeys(numeric, False)).filter(is_whole)
 
     def filter(self, condition: Any) -> Table:
         """Only the rows that meet a condition. Nobody learns which, or how many."""
@@ -224,11 +246,8 @@ class Table(Container, NDArrayOperatorsMixin):
     def to_numpy(self, dtype: Any = None) -> Any:
         """A matrix of (rows, columns)."""
         self._require_unfiltered()
-        for name, x in self.data.items():
-            if x.is_text and self.is_traced:
-                refuse_text(name)
         with unpinned():
-            matrix = np.stack([unpacked(self[name]) for name in self.data], axis=1)
+            matrix = np.stack([self._vector(name) for name in self.data], axis=1)
             return matrix if dtype is None else matrix.astype(dtype)
 
     def plain(self) -> dict[str, Held]:
@@ -257,7 +276,7 @@ class Table(Container, NDArrayOperatorsMixin):
             if column.is_text:
                 return column
             column = settled(column)
-            if column.origin and column.missing is not None and self.is_traced:
+            if column.origin and column.missing is not None and not column.is_plain:
                 column = replace(column, values=column.complete(), missing=None)
             missing = None if column.missing is None else function(column.missing)
             return replace(column, values=function(column.values), missing=missing)
@@ -296,13 +315,24 @@ class Table(Container, NDArrayOperatorsMixin):
                 "a column's statistics or .group_by(...), or reveal it"
             )
 
+    def _vector(self, name: str) -> Any:
+        if isinstance(column := self[name], Text):
+            refuse_text(name)
+        return unpacked(column)
+
     def as_array(self) -> Any:
-        if not self.is_vector:
-            return self.to_numpy()
+        """Always the same tensor, so that assigning to it, or to a view, changes the table."""
+        if self._array:
+            return self._array[0]
         self._require_unfiltered()
-        if self.is_traced:
-            self.numbers(self.columns[0])
-        return unpacked(self[self.columns[0]])
+        array = self._vector(self.columns[0]) if self.is_vector else self.to_numpy()
+        if not isinstance(array, Tensor):
+            array.flags.writeable = False
+        elif self._home == _block():
+            self._array = array, array.node
+        else:
+            return array.copy().tied(Tie(array, Tensor.copy, read_only), array.layout)
+        return array
 
     def __len__(self) -> int:
         self._require_unfiltered()
@@ -312,37 +342,17 @@ class Table(Container, NDArrayOperatorsMixin):
     def shape(self) -> tuple[int, ...]:
         return (len(self),) if self.is_vector else (len(self), len(self.data))
 
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.as_array())
-
     def __contains__(self, item: Any) -> bool:
         return item in (self.data if isinstance(item, str) else self.as_array())
 
-    def __bool__(self) -> bool:
-        return bool(self.as_array())
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        return np.asarray(self.as_array(), dtype)
+def _block() -> Any:
+    """The loop and the branch that are being traced."""
+    return (current().scope, id(current().open_branch)) if is_tracing() else None
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **keywords: Any) -> Any:
-        (out, *_) = keywords.get("out", [None])
-        result = getattr(ufunc, method)(*unpacked(args), **unpacked(keywords))
-        if not isinstance(out, Table):
-            return result
-        out[...] = result
-        return out
 
-    def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
-        if function is np.fill_diagonal or isinstance(keywords.get("out"), Table):
-            raise TraceError(f"{function.__name__} cannot change a table; use its .to_numpy()")
-        return function(*unpacked(args), **unpacked(keywords))
-
-    def __getattr__(self, name: str) -> Any:
-        if name in ("sort", "fill"):
-            raise TraceError(f".{name} cannot change a table; use its .to_numpy()")
-        if name.startswith("_") or not hasattr(np.ndarray, name):
-            raise AttributeError(f"a table has no attribute {name!r}; a column is t[{name!r}]")
-        return getattr(self.as_array(), name)
+def _is_names(key: Any) -> bool:
+    return isinstance(key, list) and bool(key) and all(isinstance(name, str) for name in key)
 
 
 def as_table(value: Any) -> Table | None:

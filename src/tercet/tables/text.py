@@ -10,7 +10,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tercet.ir.errors import TraceError
-from tercet.tables import codes
+from tercet.tables import frames
+from tercet.tables.arrays import ActsAsArray
 from tercet.tables.columns import Column, Held
 
 
@@ -25,9 +26,8 @@ def equals(column: Held, value: Any) -> Any:
             )
         is_equal = column.values == value
     else:
-        is_whole = not isinstance(value, str) and float(value).is_integer()
-        text = str(int(value) if is_whole else value)  # type: ignore[call-overload]
-        code, at = codes.of_texts(np.array([text], object))[0], 2 * is_whole
+        code = frames.of_objects([value], "a public value").codes[0]
+        at = 0 if isinstance(value, str) else 2
         is_equal = (column.codes[:, at] == code[at]) & (column.codes[:, at + 1] == code[at + 1])
     return is_equal if column.missing is None else is_equal & ~column.missing
 
@@ -53,11 +53,8 @@ def refuse_text(name: str) -> NoReturn:
     )
 
 
-class Text:
+class Text(ActsAsArray):
     """A column of text in a computation."""
-
-    __array_ufunc__ = None
-    __hash__ = None  # type: ignore[assignment]
 
     def __init__(
         self, name: str, column: Column, length: int, within: Callable[[Any], Any]
@@ -77,14 +74,16 @@ class Text:
     def __repr__(self) -> str:
         return f"<the text column {self.name!r}>"
 
-    def _refuse(self, *args: Any, **keywords: Any) -> NoReturn:
+    def as_array(self, *args: Any) -> NoReturn:
         refuse_text(self.name)
 
-    def __getattr__(self, name: str) -> NoReturn:
-        if not name.startswith("_") and hasattr(np.ndarray, name):
-            self._refuse()
-        raise AttributeError(f"a text column has no attribute {name!r}")
+    __getitem__ = returned = as_array
 
-    __array__ = __bool__ = __getitem__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _refuse
-    __truediv__ = __rtruediv__ = _refuse
+    def revealed(self, reveal: Callable[[Any], Any]) -> NoReturn:
+        self.as_array()
+
+    def transformed(self, function: Callable[[Any], Any]) -> Text:
+        return self
+
+    def is_like(self, other: Any) -> bool:
+        return isinstance(other, Text) and other.column is self.column

@@ -23,6 +23,10 @@ from tercet.vm.loans import Loan, lendable
 from tercet.vm.verifier import verify
 
 
+class _NotFiniteError(RangeError):
+    """A host would share NaN or infinity."""
+
+
 class GuardError(RangeError):
     """The verdict on the guards was bad. It does not say which one failed."""
 
@@ -103,6 +107,11 @@ class Machine:
             for key, data in self._keys.items():
                 data.data[: aes.KEY_BYTES] = keys[key]
             yield from self._run(self._main, 0)
+        except _NotFiniteError as error:  # Of a table, this names the columns.
+            names = [repr(name) for name in self._inputs if not np.isfinite(inputs[name]).all()]
+            is_news = names and not any(name in error.reason for name in names)
+            where = f"; there are some in {', '.join(names[:20])}" if is_news else ""
+            raise RangeError(error.reason + where, error.source) from None
         finally:
             for data in self._keys.values():
                 data[:] = 0
@@ -213,7 +222,7 @@ def _require(word: memoryview, check: Check | None) -> None:
                 "check() on sample data finds the line"
             )
     elif flags & bytecode.NOT_FINITE:
-        raise RangeError(
+        raise _NotFiniteError(
             f"{check.subject} holds NaN or infinity, which cannot be shared; fill or drop such "
             "values first, for example with np.nan_to_num",
             check.source,
