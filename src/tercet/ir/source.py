@@ -12,6 +12,7 @@ from types import FrameType
 from typing import NamedTuple
 
 _LIBRARIES = ("tercet.", "numpy.", "contextlib.")
+_LONGEST_TEXT = 200  # A generated line may hold a whole model.
 
 
 class Source(NamedTuple):
@@ -20,7 +21,8 @@ class Source(NamedTuple):
 
     @property
     def text(self) -> str:
-        return linecache.getline(self.file, self.line).strip()
+        text = linecache.getline(self.file, self.line).strip()
+        return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}..."
 
     def __str__(self) -> str:
         return f"{os.path.basename(self.file)}:{self.line}"
