@@ -17,7 +17,7 @@ import numpy as np
 from tercet.api.bundles import Bundle
 from tercet.api.computation import Computation
 from tercet.api.explanation import Explanation
-from tercet.api.inputs import Given, given
+from tercet.api.inputs import Given, given, tracing_bundle
 from tercet.api.plan import Plan
 from tercet.ir import nests
 from tercet.ir.disclosures import Check
@@ -186,6 +186,8 @@ class Channel:
         for name, form in forms.items():
             shape = f" of shape {form.shape}" if isinstance(form, Form) else ""
             self._require_memory(form.footprint, f"the input {name!r}{shape}")
+            if not isinstance(form, Form):  # A plan that is recalled would not check the stand-in.
+                tracing_bundle(name, form, call.arguments[name])
         plan = computation.plan(forms, call)
         if self._name not in plan.compiled.parties:
             raise InputError(f"{self._name} takes no part in {computation.name}")
