@@ -98,7 +98,7 @@ class Model(Bundle):
 
 
 def _fitted(x: Any, port: Port) -> Any:
-    x = x if isinstance(x, Tensor) else np.asarray(x)
+    x = x if isinstance(x, Tensor | np.ndarray) else np.copy(x)  # A traced table gives a tensor.
     if port.shape is not None and (
         x.ndim != len(port.shape)
         or any(n not in (None, length) for n, length in zip(port.shape, x.shape, strict=True))

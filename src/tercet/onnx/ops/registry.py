@@ -96,7 +96,7 @@ def op(*names: str, **traits: Any) -> Callable[[Function], Function]:
 
 
 def require_supported(steps: Iterable[Step]) -> None:
-    found = {OPS[x.op].objection(x) if x.op in OPS else x.op for x in steps}
+    found = {OPS[x.op].objection(x) if x.op in OPS else x.op or "one with no name" for x in steps}
     if unsupported := sorted(filter(None, found)):
         raise InputError(f"it uses ops that are not supported: {', '.join(unsupported)}")
 
