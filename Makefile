@@ -4,14 +4,15 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 	&& echo $$python && break; done)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
-EXAMPLE := examples/breast_cancer
-JOB := $(EXAMPLE)/job.py:train a=$(EXAMPLE)/clinic.csv b=$(EXAMPLE)/lab.csv y=$(EXAMPLE)/labels.csv
+EXAMPLE := examples/joined_patients
+JOB := $(EXAMPLE)/job.py:study visits=$(EXAMPLE)/clinic.csv assays=$(EXAMPLE)/lab.csv
 
 .PHONY: demo test lint benchmark
 
 demo: .venv/installed
 	$(BIN)/tercet explain $(JOB)
 	$(BIN)/tercet run $(JOB) --out build/demo
+	@head build/demo/accuracy.csv build/demo/auc.csv
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)

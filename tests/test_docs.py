@@ -78,7 +78,7 @@ def test_the_commands_of_the_readme_run(tmp_path):
                 folder /= target
             case ["tercet", *words]:
                 subprocess.run([sys.executable, "-m", "tercet", *words], cwd=folder, check=True)
-    assert list(tmp_path.rglob("result.csv"))
+    assert list(tmp_path.rglob("build/*/*.csv"))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)

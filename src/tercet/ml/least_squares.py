@@ -13,15 +13,17 @@ import numpy as np
 
 from tercet.frontend.loops import fori_loop
 from tercet.frontend.privacy import narrow, require
-from tercet.ml.metrics import r2_score
-from tercet.ml.model import (
-    Fit,
+from tercet.ml.linear import (
     LinearModel,
-    least_scale,
+    least_spread,
     require_resolved,
-    setting,
+    rounding_in,
+    scaled,
     standardised,
+    unscaled,
 )
+from tercet.ml.metrics import r2_score
+from tercet.ml.model import Fit, setting
 from tercet.ml.samples import Samples
 
 _DIAGONAL_BITS = 24
@@ -38,27 +40,26 @@ class Ridge(LinearModel):
 
     def fit(self, X: Any, y: Any) -> Self:
         samples = Samples(X, y)
-        x, y, floor = samples.matrix(), samples.vector(1), least_scale(samples, self.alpha)
-        centre, spread = self._centre_and_spread(samples, x)
-        middle, extent = self._centre_and_spread(samples, y)
-        scale, extent = np.maximum(spread, floor), np.maximum(extent, least_scale(samples, 0))
+        x, y = samples.matrix(), samples.vector(1)
+        (centre, spread), (middle, extent) = (self._centre_and_spread(samples, v) for v in (x, y))
         if self.alpha < samples.length * _CUTOFF**2:
             require(
                 (spread == 0) | (spread >= _CUTOFF),
                 "a column varies by less than 1e-6; multiply it by a power of ten, or drop it",
             )
-        z = standardised(samples, x, centre, scale)
-        target = standardised(samples, y, middle, extent)
-        weights, dropped = _solved(samples, z, target, self.alpha, scale)
+        spread = np.maximum(spread, least_spread(samples, self.alpha))
+        extent = np.maximum(extent, least_spread(samples, 0))
+        z, factor = standardised(samples, x - centre, spread)
+        target, target_factor = standardised(samples, y - middle, extent)
+        weights, dropped = _solved(z, target, self.alpha, factor)
         require(
-            samples.root_mean_square(z @ dropped)
-            <= _ROUNDING * (1 + abs(dropped) @ (1 + 1 / scale)),
+            samples.root_mean_square(z @ dropped) <= _ROUNDING * (1 + rounding_in(dropped, factor)),
             "some columns are nearly collinear, but not exactly; drop one, or replace it by its "
             "difference from the others",
         )
-        require_resolved(weights, scale)
-        fit = Fit(centre, scale, (weights * extent)[None], np.reshape(middle, 1))
-        return self._remember(X, fit)
+        require_resolved(weights, factor)
+        weights = unscaled(weights, target_factor)
+        return self._remember(X, Fit(centre, factor, weights[None], np.reshape(middle, 1)))
 
     @property
     def coef_(self) -> Any:
@@ -76,6 +77,11 @@ class Ridge(LinearModel):
         """R^2."""
         return r2_score(y, self.predict(X))
 
+    def _centre_and_spread(self, samples: Samples, x: Any) -> tuple[Any, Any]:
+        if self.fit_intercept:
+            return samples.mean_and_spread(x)
+        return np.zeros(x.shape[1:]), samples.root_mean_square(x)
+
     def _weight_rows(self) -> int:
         return 1
 
@@ -87,7 +93,7 @@ class LinearRegression(Ridge):
         super().__init__(0, fit_intercept=fit_intercept)
 
 
-def _solved(samples: Samples, z: Any, target: Any, alpha: float, scale: Any) -> tuple[Any, Any]:
+def _solved(z: Any, target: Any, alpha: float, factor: Any) -> tuple[Any, Any]:
     """The weights, and a combination of the columns from among those that were dropped.
 
     For the equations A w = b and a small c, let P = (A + c)^-1 A and v = (A + c)^-1 b, so v = P w.
@@ -97,7 +103,7 @@ def _solved(samples: Samples, z: Any, target: Any, alpha: float, scale: Any) -> 
     length, width = z.shape
     gain = 4 ** max((_DIAGONAL_BITS - length.bit_length()) // 2, 0)
     lifted, identity = z * math.isqrt(gain), np.eye(width)
-    root = narrow(math.sqrt(alpha * gain) / scale, 2 * math.sqrt(length * gain))
+    root = narrow(scaled(math.sqrt(alpha * gain), factor), 2 * math.sqrt(length * gain))
     matrix = narrow(lifted.T @ lifted + np.diag(root * root), 4 * length * gain)
     sides = np.column_stack(
         [matrix, narrow(lifted.T @ (target * math.isqrt(gain)), 2 * length * gain)]

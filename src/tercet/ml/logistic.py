@@ -21,15 +21,9 @@ from tercet.frontend.functions.activations import log_sigmoid, log_softmax, sigm
 from tercet.frontend.loops import fori_loop
 from tercet.frontend.privacy import narrow, require
 from tercet.ir.errors import TraceError
+from tercet.ml.linear import LinearModel, least_spread, require_resolved, scaled, standardised
 from tercet.ml.metrics import accuracy_score
-from tercet.ml.model import (
-    Fit,
-    LinearModel,
-    least_scale,
-    require_resolved,
-    setting,
-    standardised,
-)
+from tercet.ml.model import Fit, setting
 from tercet.ml.samples import Samples
 
 _GAIN = 2**16
@@ -63,10 +57,13 @@ class LogisticRegression(LinearModel):
     def fit(self, X: Any, y: Any) -> Self:
         samples = Samples(X, y)
         x, is_class = samples.matrix(), self._encoded(samples)
-        centre, spread = self._centre_and_spread(samples, x)
-        scale = np.maximum(spread, least_scale(samples, 1 / self.C))
-        z = standardised(samples, x, centre, scale)
-        roots = narrow(math.sqrt(_GAIN / self.C) / scale, 2 * math.sqrt(_GAIN * len(x)))
+        # The intercept makes up for a rough centre, so these need not be exact.
+        centre = samples.mean(x) if self.fit_intercept else np.zeros(x.shape[1])
+        offsets = samples.only(x - centre)
+        squares = np.vecdot(offsets, offsets, axis=0)
+        spread = np.sqrt(samples.per_row(squares) + least_spread(samples, 1 / self.C) ** 2)
+        z, factor = standardised(samples, offsets, spread)
+        roots = narrow(scaled(math.sqrt(_GAIN / self.C), factor), 2 * math.sqrt(_GAIN * len(x)))
         if self.fit_intercept:
             z, roots = np.column_stack([z, samples.only(np.ones(len(x)))]), np.append(roots, 0)
         weights, last_step = _Problem(z, is_class, roots).minimum(self.max_iter)
@@ -77,8 +74,8 @@ class LogisticRegression(LinearModel):
             "the columns",
         )
         intercepts = weights[:, -1] if self.fit_intercept else np.zeros(len(weights))
-        require_resolved(weights := weights[:, : x.shape[1]], scale)
-        return self._remember(X, Fit(centre, scale, weights, intercepts))
+        require_resolved(weights := weights[:, : x.shape[1]], factor)
+        return self._remember(X, Fit(centre, factor, weights, intercepts))
 
     @property
     def coef_(self) -> Any:

@@ -1,7 +1,4 @@
-"""What all fitted models share: standardised columns, and a state that is one matrix.
-
-A coefficient of a column in the millions would keep few digits as a fixed-point number. So a model
-holds each column's centre and scale, and weights for the standardised columns.
+"""What all fitted models share: checked columns, and a state that is one matrix.
 
 State, format 1: a row of centres, a row of scales, then the rows of weights. A last column holds
 the fingerprint of the format and model, that of the column names, then each row's intercept.
@@ -17,7 +14,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tercet.frontend.privacy import narrow, require
+from tercet.frontend.privacy import require
 from tercet.frontend.tensor import Tensor
 from tercet.ir.errors import TraceError
 from tercet.ml.samples import Samples
@@ -89,49 +86,6 @@ class Model:
                 "give the model the columns that it was fitted on, in the same order",
             )
         return samples, samples.only(x, self._fitted.centre)
-
-    def _standardised(self, data: Any) -> tuple[Samples, Any]:
-        samples, x = self._features(data)
-        return samples, (x - self._fitted.centre) / self._fitted.scale
-
-
-class LinearModel(Model):
-    """Scores are weighted sums of the columns."""
-
-    fit_intercept: bool
-
-    def _scores(self, data: Any) -> tuple[Samples, Any]:
-        samples, z = self._standardised(data)
-        return samples, z @ self._fitted.weights.T + self._fitted.intercepts
-
-    def _unscaled(self) -> tuple[Any, Any]:
-        """The coefficients and intercepts for the columns as they were given."""
-        centre, scale, weights, intercepts = self._fitted
-        return weights / scale, intercepts - weights @ (centre / scale)
-
-    def _centre_and_spread(self, samples: Samples, x: Any) -> tuple[Any, Any]:
-        if self.fit_intercept:
-            return samples.mean_and_spread(x)
-        return np.zeros(x.shape[1:]), samples.root_mean_square(x)
-
-
-def least_scale(samples: Samples, penalty: float) -> float:
-    """A smaller one would magnify a column's rounding, or let its penalty outweigh all its rows."""
-    return max(2.0**-8, math.sqrt(penalty / samples.length))
-
-
-def standardised(samples: Samples, x: Any, centre: Any, scale: Any) -> Any:
-    """Hidden rows are 0. If the scale is at least the spread, no square exceeds the row count."""
-    return narrow(samples.only(x - centre) / scale, math.sqrt(samples.length) + 1)
-
-
-def require_resolved(weights: Any, scale: Any) -> None:
-    """A column is rounded before it is scaled and after, and its weight magnifies both errors."""
-    require(
-        abs(weights) @ (1 + 1 / scale) <= 2**18,
-        "the fit rests on differences too small for the numbers' precision; multiply tiny columns "
-        "by a power of ten, and replace one of two nearly equal columns by their difference",
-    )
 
 
 def setting(name: str, value: Any, least: float, *, whole: bool = False) -> Any:

@@ -58,8 +58,12 @@ class Samples:
         return np.where(self.kept.reshape(-1, *[1] * (values.ndim - 1)), values, otherwise)
 
     def mean(self, values: Any) -> Any:
+        return self.per_row(self.only(values).sum(axis=0))
+
+    def per_row(self, total: Any) -> Any:
+        """If the count is secret, all calls share one division, of a small number."""
         require(self.count > 0, "the filter must leave some rows")
-        return self.only(values).sum(axis=0) / self.count
+        return total * (self.length / self.count) / self.length
 
     def root_mean_square(self, values: Any) -> Any:
         return np.linalg.norm(self.only(values), axis=0) / np.sqrt(self.count)

@@ -36,7 +36,8 @@ class StandardScaler(Model):
         return self._fitted.scale
 
     def transform(self, X: Any) -> Any:
-        samples, z = self._standardised(X)
+        samples, x = self._features(X)
+        z = (x - self._fitted.centre) / self._fitted.scale
         return samples.result(z, getattr(X, "columns", ()))
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
