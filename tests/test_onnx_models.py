@@ -251,3 +251,11 @@ def test_a_declared_bound_is_checked_and_lowers_the_cost():
     assert joint(bound=2).explain(model, x).bytes < joint().explain(model, x).bytes
     with pytest.raises(tc.RangeError, match="bound"):
         predicted(model, x, bound=0.01)
+
+
+@pytest.mark.parametrize("divisor", [1e-6, 3e6])
+def test_a_private_divisor_may_be_tiny_or_huge(divisor):
+    x = (X * divisor).round(8)
+    message = graph_of([make_node("Div", ["x", "c"], ["y"])], {"x": x}, {"c": np.float32(divisor)})
+    tolerance = max(1e-6, 2**-30 / divisor)  # The rows themselves are rounded.
+    assert_agree(predicted(load(message), x), onnx_runtime(message, x), tolerance)

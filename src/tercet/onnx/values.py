@@ -54,7 +54,7 @@ def scaled(x: Value, factor: Value) -> Value:
     spare = fixed().ring - 6 - 2 * (fixed().integral + fixed().fractional)
     if not (spare and is_float(factor)):
         return x * factor
-    return x * (factor.astype(np.float64) * 2.0**spare) * 2.0**-spare
+    return x * (bounded(factor).astype(np.float64) * 2.0**spare) * 2.0**-spare
 
 
 def visible(epsilon: Value, beside: Value) -> Value:
