@@ -10,6 +10,7 @@ mpc = tc.replicated(clinic, lab, auditor)
 @tc.computation(on=mpc, inputs={"visits": clinic, "assays": lab})
 def train(visits, assays):
     patients = tc.join(visits, assays, on="patient")
+    patients = patients.filter(patients["held_out"] == 0)
     features = patients.drop(["patient", "malignant", "held_out"])
     model = ml.LogisticRegression().fit(features, patients["malignant"])
     return {"model": tc.keep(model.state_)}

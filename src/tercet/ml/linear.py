@@ -15,6 +15,10 @@ from tercet.ml.model import Model
 from tercet.ml.samples import Samples
 
 _UNIT = 2**12
+UNRESOLVED = (
+    "the fit rests on differences too small for the numbers' precision; multiply tiny columns by a "
+    "power of ten, and replace one of two nearly equal columns by their difference"
+)
 
 
 class LinearModel(Model):
@@ -57,8 +61,4 @@ def rounding_in(weights: Any, factor: Any) -> Any:
 
 
 def require_resolved(weights: Any, factor: Any) -> None:
-    require(
-        rounding_in(weights, factor) <= 2**18,
-        "the fit rests on differences too small for the numbers' precision; multiply tiny columns "
-        "by a power of ten, and replace one of two nearly equal columns by their difference",
-    )
+    require(rounding_in(weights, factor) <= 2**18, UNRESOLVED)

@@ -21,7 +21,14 @@ from tercet.frontend.functions.activations import log_sigmoid, log_softmax, sigm
 from tercet.frontend.loops import fori_loop
 from tercet.frontend.privacy import narrow, require
 from tercet.ir.errors import TraceError
-from tercet.ml.linear import LinearModel, least_spread, require_resolved, scaled, standardised
+from tercet.ml.linear import (
+    UNRESOLVED,
+    LinearModel,
+    least_spread,
+    require_resolved,
+    scaled,
+    standardised,
+)
 from tercet.ml.metrics import accuracy_score
 from tercet.ml.model import Fit, setting
 from tercet.ml.samples import Samples
@@ -30,7 +37,8 @@ _GAIN = 2**16
 _LOG_GAIN = 11.090354888959125
 _LENGTHS = np.array([0.25, 1, 2, 4])  # Of a step, against Newton's.
 _FLAT = 2.0**-20  # A slope below this may be rounding.
-_LARGEST = 2**22  # Of a weight, and of a score.
+_LONGEST = 2**20  # Of one of Newton's steps.
+_LARGEST = 2**26  # Of a weight, and of a score.
 
 
 class LogisticRegression(LinearModel):
@@ -145,7 +153,8 @@ class _Problem:
         weights, _, chances = carry
         gradient = self._residuals(chances).T @ self.z + self._pull(weights)
         direction = -np.linalg.solve(self._hessian(chances), gradient.ravel())
-        direction = narrow(direction.reshape(weights.shape), _LARGEST)
+        require(np.vdot(direction, direction) <= _LONGEST**2, UNRESOLVED)
+        direction = narrow(direction.reshape(weights.shape), _LONGEST)
 
         scores, change = (narrow(self.z @ x.T, _LARGEST) for x in (weights, direction))
         lengths = _LENGTHS[:, None, None]
