@@ -268,6 +268,7 @@ def test_a_stored_state_of_format_1_still_predicts():
 
 X, Y = IRIS[0], IRIS[1] % 2
 FRAME = pd.DataFrame(X, columns=[*"abcd"])
+coarse = computation_of(lambda x, y: ml.Ridge().fit(x, y).coef_, dtype=tc.fixed(13, 16, ring=64))
 
 
 @pytest.mark.parametrize(
@@ -303,6 +304,7 @@ def test_refusals_say_what_to_do(message, call):
         ("one value for each row", lambda: ml.accuracy_score(X, X)),
         ("on 4 columns, not 3", lambda: ml.Ridge().fit(X, Y).predict(X[:, 1:])),
         ("'e' is text", lambda: ml.Ridge().fit(FRAME.assign(e="x"), Y)),
+        ("needs 30 fractional bits", lambda: coarse(X, Y)),
         ("alpha is a public number", lambda: ml.Ridge(-1)),
         ("list of numbers", lambda: ml.LogisticRegression(classes=["a", "b"])),
         ("init must have the shape", lambda: ml.KMeans(2, init=X[:3]).fit(X)),

@@ -68,7 +68,7 @@ class LogisticRegression(LinearModel):
         # The intercept makes up for a rough centre, so these need not be exact.
         centre = samples.mean(x) if self.fit_intercept else np.zeros(x.shape[1])
         offsets = samples.only(x - centre)
-        squares = np.vecdot(offsets, offsets, axis=0)
+        squares = np.vecdot(offsets.T, offsets.T)
         spread = np.sqrt(samples.per_row(squares) + least_spread(samples, 1 / self.C) ** 2)
         z, factor = standardised(samples, offsets, spread)
         roots = narrow(scaled(math.sqrt(_GAIN / self.C), factor), 2 * math.sqrt(_GAIN * len(x)))

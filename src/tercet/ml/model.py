@@ -16,8 +16,10 @@ import numpy as np
 
 from tercet.frontend.privacy import require
 from tercet.frontend.tensor import Tensor
+from tercet.frontend.trace import current
 from tercet.ir.errors import TraceError
 from tercet.ml.samples import Samples
+from tercet.tables.columns import is_secret
 
 _FORMAT = 1
 _UNNAMED = 0
@@ -33,6 +35,7 @@ class Fit(NamedTuple):
 class Model:
     _fit: Fit | None = None
     _names: Any = _UNNAMED
+    _least_fractional = 30  # The bits for which the steps and their checks are made.
 
     @property
     def state_(self) -> Any:
@@ -72,6 +75,12 @@ class Model:
         return self._fit
 
     def _remember(self, data: Any, fit: Fit) -> Self:
+        placement = current().secure if any(map(is_secret, fit)) else None
+        if placement and placement.dtype.fractional < self._least_fractional:
+            raise TraceError(
+                f"{type(self).__name__} needs {self._least_fractional} fractional bits to fit "
+                f"secrets, which {placement.dtype} lacks; use the default type"
+            )
         self._fit, self._names = fit, _names_of(data)
         return self
 

@@ -13,6 +13,8 @@ from tercet.ml.samples import Samples
 class StandardScaler(Model):
     """A constant column has the scale 1."""
 
+    _least_fractional = 12  # For its fingerprints.
+
     def __init__(self, *, with_mean: bool = True, with_std: bool = True) -> None:
         self.with_mean, self.with_std = with_mean, with_std
 
