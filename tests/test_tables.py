@@ -109,7 +109,7 @@ def test_gaps_are_filled_or_dropped_at_their_owner(frame):
         (lambda t, b: t["n"] * b[0], "alice's column 'n'"),
         (lambda t, b: t["ok"] * b[0], "alice's column 'ok'"),
         (lambda t, b: t["x"] * b[0], r"t\[x\]"),
-        (lambda t, b: (t[["x"]] - 1) * b[0], r"t\[x\]"),
+        (lambda t, b: (t[["x"]] - 1) * b[0], "row 2 of the column 'x' in t"),
         (lambda t, b: tc.concat([t[["x"]], b.rename({"z": "x"})]), r"t\[x\]"),
     ],
 )

@@ -122,7 +122,9 @@ def test_gaps_can_be_filled_or_dropped_after_a_join():
     expected = merged.fillna(-1), merged.dropna(), merged.fillna({"v": merged.v_b})
     for result, frame in zip(run(function, LEFT, RIGHT), expected, strict=True):
         require_same(result, frame, any_order=True)
-    with pytest.raises(tc.RangeError, match=r"'a\[v\]' of alice holds NaN"):
+    with pytest.raises(
+        tc.RangeError, match=r"'a\[v\]' of alice holds NaN.*row \d of the column 'v' in a"
+    ):
         run(lambda a, b: tc.join(a, b, "id")["v_x"], LEFT, RIGHT)
 
 

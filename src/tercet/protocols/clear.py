@@ -79,7 +79,9 @@ def require_within(
     owners = tuple(holders_in_order(circuit, node.holders))
     if x.input_name:
         subject = f"the input {x.input_name!r} of {owners[0]}"
-        declared = f'"{x.input_name}": tc.Input({owners[0]}, bound=...)'
+        name, _, part = x.input_name.removesuffix("]").partition("[")  # Of a table or a model.
+        bound = f"{{{part!r}: ...}}" if part else "..."
+        declared = f'"{name}": tc.Input({owners[0]}, bound={bound})'
         advice = f"declare a bound that holds, as in inputs={{{declared}}}"
     else:
         subject = f"a value that {owners[0]} computed"

@@ -107,10 +107,9 @@ class Machine:
             for key, data in self._keys.items():
                 data.data[: aes.KEY_BYTES] = keys[key]
             yield from self._run(self._main, 0)
-        except _NotFiniteError as error:  # Of a table, this names the columns.
-            names = [repr(name) for name in self._inputs if not np.isfinite(inputs[name]).all()]
-            is_news = names and not any(name in error.reason for name in names)
-            where = f"; there are some in {', '.join(names[:20])}" if is_news else ""
+        except _NotFiniteError as error:  # Only the owner sees this message.
+            places = [x for name in self._inputs if (x := _first_gap(name, inputs[name]))]
+            where = f". Counting from 0, the first: {'; '.join(places[:20])}" if places else ""
             raise RangeError(error.reason + where, error.source) from None
         finally:
             for data in self._keys.values():
@@ -213,6 +212,17 @@ class Machine:
         return self.bytes_of(tensor.buffer).view(tensor.dtype).reshape(tensor.shape)
 
 
+def _first_gap(name: str, values: Array) -> str | None:
+    """Where the first NaN or infinity is. A table's column has the name `table[column]`."""
+    if (is_finite := np.isfinite(values)).all():
+        return None
+    index = ", ".join(map(str, np.unravel_index(is_finite.argmin(), is_finite.shape)))
+    whole, _, column = name.removesuffix("]").partition("[")
+    if column and values.ndim == 1:
+        return f"row {index} of the column {column!r} in {whole}"
+    return f"{name}[{index}]" if index else name
+
+
 def _require(word: memoryview, check: Check | None) -> None:
     flags = word[0]
     if check is None:
@@ -224,7 +234,7 @@ def _require(word: memoryview, check: Check | None) -> None:
     elif flags & bytecode.NOT_FINITE:
         raise _NotFiniteError(
             f"{check.subject} holds NaN or infinity, which cannot be shared; fill or drop such "
-            "values first, for example with np.nan_to_num",
+            "values first, with np.nan_to_num or a table's .fillna(...) or .dropna()",
             check.source,
         )
     elif flags & bytecode.REFUSED:
