@@ -7,8 +7,15 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pandas as pd
 import pytest
 from onnx.helper import make_node
+from skl2onnx import to_onnx
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from typer.testing import CliRunner
 
 import tercet as tc
@@ -209,3 +216,23 @@ def test_a_damaged_file_loads_or_is_refused(name, suffix):
         except tc.TercetError:
             refused += 1
     assert 0 < refused < 150
+
+
+@pytest.mark.parametrize("by_name", [False, True])
+def test_a_pipeline_imputes_the_columns_that_it_picks(by_name):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 3)), columns=[*"abc"], dtype="f4")
+    rows.loc[2, "c"] = np.nan
+    given, picks = (rows, [["c", "a"], ["b"]]) if by_name else (rows.to_numpy(), [[2, 0], [1]])
+    parts = make_column_transformer((SimpleImputer(), picks[0]), (StandardScaler(), picks[1]))
+    pipeline = make_pipeline(parts, LogisticRegression())
+    pipeline.fit(given, np.where(rows["a"] > 0, "yes", "no"))
+    onnx.save(to_onnx(pipeline, given[:1]), "model.onnx")
+    columns = [*"cab"] if by_name else [*"abc"]
+    rows[columns].to_csv("rows.csv", index=False)
+    assert "0 is 'no', 1 is 'yes'" in tercet("predict model.onnx rows.csv --out a").output
+    chances = np.loadtxt("a/output_probability.csv", skiprows=1, delimiter=",")
+    assert np.allclose(chances, pipeline.predict_proba(given), atol=1e-6)
+    rows.loc[3, "b"] = np.nan
+    rows[columns].to_csv("rows.csv", index=False)
+    result = tercet("predict model.onnx rows.csv --out b")
+    assert result.exit_code == 1 and "NaN" in result.output

@@ -15,7 +15,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from tercet.ir.errors import InputError
-from tercet.runtime.files import cells, limits, read_array, read_input, write_results
+from tercet.runtime.files import cells, delimited, limits, read_array, read_input, write_results
 from tercet.worker.parcels import pack, unpack
 
 PEOPLE = pl.DataFrame(
@@ -364,3 +364,22 @@ def test_a_table_reaches_a_caller_as_a_frame(tmp_path):
     assert_frame_equal(found["pay"], result.to_polars())
     [theirs], [ours] = write_results(found["pay"], tmp_path / "a"), write_results(result, tmp_path)
     assert theirs.read_bytes() == ours.read_bytes()
+
+
+@pytest.mark.parametrize(
+    "odd", ["7, b ,2.5", "", " , ,", '7,"b,\nc",2.5', "7,b", "7,b,2.5,9", "7,b,2x", "id,name,x"]
+)
+def test_lines_that_are_split_in_bulk_read_like_the_rest(monkeypatch, odd):
+    rows = [f"{k}, n{k},{k % 9}.5" for k in range(170)]
+    text = "\r\n".join(["A title", "", "id,name,x", *rows[:120], odd, *rows[120:]])
+
+    def outcome():
+        try:
+            return read(text).rows()
+        except InputError as error:
+            return str(error)
+
+    expected = outcome()
+    assert len(expected) in (170, 171) if isinstance(expected, list) else "row 124" in expected
+    monkeypatch.setattr(delimited, "_BULK_CELLS", 0)
+    assert outcome() == expected

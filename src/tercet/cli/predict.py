@@ -13,7 +13,7 @@ from tercet.cli.options import GIB, KeyFile, MemoryLimit, Timeout
 from tercet.cli.run import LoneCluster, LoneParty, Out, execute, party_of
 from tercet.ir.errors import InputError
 from tercet.ir.placements import hosts
-from tercet.runtime.files import Selection, check_folder, read_array
+from tercet.runtime.files import Selection, check_folder
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="An .onnx or .skeleton file.")]
 Depth = Annotated[
@@ -25,7 +25,7 @@ def predict(
     file: ModelFile,
     rows: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="ROWS...", help="A CSV or .npy file for each input of the model."),
+        typer.Argument(metavar="ROWS...", help="A file for each input of the model, or one table."),
     ] = None,
     out: Out = Path("predictions"),
     client: Annotated[str, typer.Option(metavar="NAME", help="Who has the rows.")] = "client",
@@ -49,7 +49,7 @@ def predict(
     skeleton. Each output of the model becomes a file in the client's DIR.
     """
     from tercet.onnx import load
-    from tercet.onnx.prediction import as_input, prediction
+    from tercet.onnx.prediction import prediction, read_rows
 
     with reported(""):
         first, second, third = hosts(client, owner, helper)
@@ -59,11 +59,11 @@ def predict(
             raise InputError("--explain runs nothing, so leave out --as")
         model, files = load(file, depth=depth), rows or []
         ports = model.architecture.inputs if name in (None, client) else []
-        if len(files) != len(ports):
+        if len(files) != len(ports) and not (ports and len(files) == 1):
             wanted = f"a file for each of: {', '.join(model.inputs)}" if ports else "no rows"
             raise InputError(f"{name or 'this command'} needs {wanted}")
         computation = prediction(model, Input(first, bound), Input(second, weight_bound), third)
-        inputs = [as_input(read_array(path), x) for path, x in zip(files, ports, strict=True)]
+        inputs = read_rows(files, model) if files else []
         if explain:
             typer.echo(str(computation.explain(model, *inputs)))
             return
@@ -72,6 +72,9 @@ def predict(
         read = [file, *(Selection.parse(str(path)).path for path in files)]
         with party_of(name, cluster, key, timeout, memory_limit) as party:
             execute(computation, Arguments(values, read), party, out)
+    if model.labels:
+        names = ", ".join(f"{k} is {label!r}" for k, label in enumerate(model.labels))
+        typer.echo(f"Classes are given by position: {names}")
 
 
 def skeleton(

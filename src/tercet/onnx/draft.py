@@ -22,6 +22,10 @@ class Draft:
     def maker(self, name: str) -> Step | None:
         return self._makers.get(name)
 
+    def text_labels(self) -> list[str]:
+        found = (step.settings.get("classlabels_strings") for step in self.steps)
+        return next(([str(label) for label in x] for x in found if isinstance(x, list)), [])
+
     def constant(self, name: str) -> Array | None:
         """The value, if it is a constant, or a copy or cast of one."""
         while (step := self.maker(name)) and step.op in ("Identity", "Cast", "CastLike"):

@@ -31,7 +31,9 @@ def load(source: str | os.PathLike[str] | ModelProto, *, depth: int | None = Non
         from tercet.onnx import messages, separation
 
         message = messages.parsed(_content(path, False)) if path else source
-        return Model(*separation.separated(messages.read(message, path and path.parent), depth))
+        draft = messages.read(message, path and path.parent)
+        labels = draft.text_labels()  # Before positions take their place.
+        return Model(*separation.separated(draft, depth), labels)
     except InputError as error:
         raise InputError(f"cannot load {path or 'the model'}: {error.reason}") from None
 

@@ -7,7 +7,7 @@ import hashlib
 import math
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,14 @@ class Model(Bundle):
 
     kind = "model"
 
-    def __init__(self, architecture: Architecture, weights: Mapping[str, Any] | None) -> None:
+    def __init__(
+        self,
+        architecture: Architecture,
+        weights: Mapping[str, Any] | None,
+        labels: Sequence[str] = (),
+    ) -> None:
+        """The `labels` are the names of the classes, if they are text. They stay with the owner."""
+        self.labels = list(labels)
         self.architecture, self._weights = architecture, weights
         self.is_stand_in = weights is None
         self.inputs = [port.name for port in architecture.inputs]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from inspect import Parameter, Signature
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from tercet.ir.placements import Host, replicated
 from tercet.ir.types import Array
 from tercet.onnx.architecture import Port
 from tercet.onnx.model import Model
+from tercet.runtime.files import Selection, read_array
 
 
 def prediction(model: Model, rows: Input, weights: Input, helper: Host) -> Computation:
@@ -34,7 +37,20 @@ def prediction(model: Model, rows: Input, weights: Input, helper: Host) -> Compu
     return Computation(predict, replicated(client, owner, helper), inputs)
 
 
-def as_input(rows: Array, port: Port) -> Array:
+def read_rows(files: Sequence[Path], model: Model) -> list[Array]:
+    """A file for each input, or one table with a column named after each."""
+    ports, steps = model.architecture.inputs, model.architecture.steps
+    names = [str(file) for file in files]
+    if len(files) < len(ports):
+        if Selection.parse(names[0]).entries:
+            raise InputError("the model picks its own columns by name, so give only the file")
+        quoted = (port.name.replace('"', '""') for port in ports)
+        names = [f'{files[0]}:"{column}"' for column in quoted]
+    gaps = any(step.op in ("Imputer", "Forest", "IsNaN") for step in steps)
+    return [_as_input(read_array(x, gaps), port) for x, port in zip(names, ports, strict=True)]
+
+
+def _as_input(rows: Array, port: Port) -> Array:
     """A CSV file gives floats even for whole numbers, and a vector for one column."""
     if rows.ndim == 1 and port.shape and len(port.shape) == 2:
         rows = rows[:, None]

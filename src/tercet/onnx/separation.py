@@ -68,6 +68,10 @@ def _rewrite(step: Step, draft: Draft, depth: int | None) -> None:
         _as_setting(step, "exponent", draft, lambda x: x in _PLAIN_EXPONENTS)
     elif step.op == "Gather":  # One fixed position is a slice.
         _as_setting(step, "position", draft, lambda x: x.dtype.kind == "i")
+    elif step.op == "Imputer":
+        source = draft.maker(step.inputs[0])
+        if source and source.op == "ArrayFeatureExtractor":
+            step.inputs[:] = source.inputs
 
 
 def _as_setting(step: Step, key: str, draft: Draft, is_plain: Any) -> None:

@@ -13,7 +13,7 @@ from tercet.frontend.privacy import require
 from tercet.onnx.ops.layers import divided_by_size, unit_length
 from tercet.onnx.ops.layout import gather
 from tercet.onnx.ops.registry import op
-from tercet.onnx.values import Value, is_float, scaled
+from tercet.onnx.values import Value, is_float, is_joint, is_secret, scaled
 
 
 def _softmax_of_nonzero(scores: Value) -> Value:
@@ -41,6 +41,7 @@ TRANSFORMS: dict[str, Callable[[Value], Value]] = {
     "PROBIT": _probit,
 }
 _LABELS = ["classlabels_ints", "classlabels_int64s", "classlabels_strings"]
+_STRAY_NAN = "a value may be NaN only where the model imputes that"
 
 
 def as_rows(x: Value) -> Value:
@@ -107,25 +108,41 @@ def binariser(x: Value, *, threshold: Any = 0.0) -> Value:
 @op("Imputer", private=["imputed_value_int64s", "replaced_value_int64"])
 def imputer(
     x: Value,
+    columns: Value = None,
     *,
     imputed_value_floats: Value = None,
     imputed_value_int64s: Value = None,
     replaced_value_float: Any = 0.0,
     replaced_value_int64: Any = 0,
 ) -> Value:
-    """NaN cannot be shared, so each owner swaps its own for 0 and a flag."""
+    """The `columns` are those of an `ArrayFeatureExtractor` before it, which could pass no NaN."""
     if not is_float(x):
+        x = _picked(x, columns)
         return np.where(x == replaced_value_int64, imputed_value_int64s, x)
-    is_nan, means_nan = np.isnan(x), np.isnan(replaced_value_float)
-    x, replaced = np.where(is_nan, 0, x), np.where(means_nan, 0, replaced_value_float)
+    x, is_nan = (_picked(part, columns) for part in _without_nan(x))
+    replaced, means_nan = _without_nan(replaced_value_float)
     is_missing = np.where(means_nan, is_nan, x == replaced)
-    require(means_nan | ~is_nan, "a value may be NaN only where the model imputes that")
+    require(means_nan | ~is_nan, _STRAY_NAN)
     return np.where(is_missing, imputed_value_floats, x)
 
 
 @op("ArrayFeatureExtractor")
 def features_at(x: Value, indices: Value) -> Value:
-    return np.atleast_2d(gather(x, indices.reshape(-1), axis=-1))
+    if is_float(x) and not is_secret(x) and is_joint(x, indices):  # Other columns may have gaps.
+        x, is_nan = _without_nan(x)
+        gapped = np.any(is_nan.reshape(-1, x.shape[-1]), 0)
+        require(~_picked(gapped, indices), _STRAY_NAN)
+    return _picked(x, indices)
+
+
+def _picked(x: Value, columns: Value) -> Value:
+    return x if columns is None else np.atleast_2d(gather(x, columns.reshape(-1), axis=-1))
+
+
+def _without_nan(x: Value) -> tuple[Value, Value]:
+    """NaN cannot be shared, so each owner swaps its own for 0 and a flag."""
+    is_nan = np.isnan(x)
+    return np.where(is_nan, 0, x), is_nan
 
 
 @op("OneHotEncoder", private=["cats_int64s"])

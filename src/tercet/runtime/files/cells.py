@@ -15,6 +15,8 @@ from tercet.runtime.files.selection import Selection
 
 _BATCH_CELLS = 200_000  # Only so many are Python objects at a time.
 
+Block = tuple[pl.Series, dict[int, pl.Series]]  # Some rows' numbers, and their text by column.
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -39,28 +41,15 @@ class Cells:
         return f":{self.layout.names[column]}={kind},..."
 
 
-def gather(selection: Selection, layout: Layout, records: Iterable[Record]) -> Cells:
-    """The rows below the header, without the empty ones."""
+def gather(selection: Selection, layout: Layout, blocks: Iterable[Block]) -> Cells:
     check_size(selection.path, columns=len(layout.names))
     chosen = selection.choose(layout.names)
     rows = pl.Series(dtype=pl.Int64)
     columns: dict[int, pl.Series] = {}
-    width = max(layout.names)
-    for batch in _batches(selection, layout, records):
-        numbers, texts = zip(*batch, strict=True)
-        # The row of empty cells on top gives every batch all columns.
-        for column, (_, *text) in enumerate(zip_longest([""] * width, *texts, fillvalue=""), 1):
-            if column in layout.names:
-                part = pl.Series(text, dtype=pl.String)
-                columns[column] = columns[column].append(part) if column in columns else part
-            elif (column > width or selection.takes_all) and "".join(text).strip():
-                raise layout.error(
-                    next(row for row, cell in zip(numbers, text, strict=True) if cell.strip()),
-                    column,
-                    f"the header in row {layout.header_row} has no name for this column; name it, "
-                    "remove it if it is a row index, or look for a stray separator",
-                )
-        rows.append(pl.Series(numbers))
+    for numbers, parts in blocks:
+        rows.append(numbers)
+        for column, part in parts.items():
+            columns[column] = columns[column].append(part) if column in columns else part
     if rows.is_empty():
         raise InputError(f"{layout.file} has no data below its header in row {layout.header_row}")
     if len(layout.names) == 1:
@@ -70,16 +59,38 @@ def gather(selection: Selection, layout: Layout, records: Iterable[Record]) -> C
     return Cells(layout, rows, columns, chosen)
 
 
+def blocks_of(
+    selection: Selection, layout: Layout, records: Iterable[Record], cells: int = 0
+) -> Iterator[Block]:
+    """The rows below the header, without the empty ones. So many `cells` came before them."""
+    width = max(layout.names)
+    for batch in _batches(selection, layout, records, cells):
+        numbers, texts = zip(*batch, strict=True)
+        parts = {}
+        # The row of empty cells on top gives every batch all columns.
+        for column, (_, *text) in enumerate(zip_longest([""] * width, *texts, fillvalue=""), 1):
+            if column in layout.names:
+                parts[column] = pl.Series(text, dtype=pl.String)
+            elif (column > width or selection.takes_all) and "".join(text).strip():
+                raise layout.error(
+                    next(row for row, cell in zip(numbers, text, strict=True) if cell.strip()),
+                    column,
+                    f"the header in row {layout.header_row} has no name for this column; name it, "
+                    "remove it if it is a row index, or look for a stray separator",
+                )
+        yield pl.Series(numbers), parts
+
+
 def trimmed(text: pl.Series) -> pl.Series:
     bare = pl.first().str.strip_chars()
     return text.rechunk().to_frame().select(pl.when(bare != "").then(bare)).to_series()
 
 
 def _batches(
-    selection: Selection, layout: Layout, records: Iterable[Record]
+    selection: Selection, layout: Layout, records: Iterable[Record], cells: int
 ) -> Iterator[list[Record]]:
     batch: list[Record] = []
-    width, cells = max(layout.names), 0
+    width = max(layout.names)
     for number, record in records:
         if number > layout.header_row and any(map(str.strip, record)):
             batch.append((number, record))

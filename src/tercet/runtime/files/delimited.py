@@ -8,8 +8,10 @@ from collections.abc import Iterable, Iterator
 from copy import copy
 from itertools import islice, tee
 
+import polars as pl
+
 from tercet.ir.errors import InputError
-from tercet.runtime.files.cells import Cells, gather
+from tercet.runtime.files.cells import Block, Cells, blocks_of, gather
 from tercet.runtime.files.layout import (
     SAMPLE_ROWS,
     STORED,
@@ -19,9 +21,11 @@ from tercet.runtime.files.layout import (
     find_header,
     layout_below,
 )
+from tercet.runtime.files.limits import check_size
 from tercet.runtime.files.selection import Selection
 
 _QUOTED = r'"(?:[^"]|"")*+"'
+_BULK_CELLS = 500_000
 
 
 def read_delimited(selection: Selection) -> Cells:
@@ -29,8 +33,7 @@ def read_delimited(selection: Selection) -> Cells:
         with selection.path.open(encoding="utf-8-sig") as stream:
             [lines] = tee(stream, 1)  # A copy of it looks ahead, also in a pipe.
             separator, layout = _find_layout(str(selection.path), lines)
-            records = _records(layout.file, lines, separator)
-            return gather(selection, layout, _full(records, layout))
+            return gather(selection, layout, _blocks(selection, layout, lines, separator))
     except UnicodeDecodeError:
         raise InputError(
             f"{selection.path} is not UTF-8 text; save it as CSV in UTF-8, .xlsx, .parquet or .npy"
@@ -65,7 +68,35 @@ def _find_separator(lines: Iterable[str]) -> str:
     return ","
 
 
-def _records(file: str, lines: Iterable[str], separator: str) -> Iterator[Record]:
+def _blocks(
+    selection: Selection, layout: Layout, lines: Iterator[str], separator: str
+) -> Iterator[Block]:
+    """Full lines without quotes are split in bulk. From the first other on, `csv` parses them."""
+    records = _records(layout.file, copy(lines), separator)
+    number = next((row for row, _ in records if row > layout.header_row), None)
+    del records  # Its copy would hold on to every line.
+    if number is None:
+        return
+    next(islice(lines, number - 2, None))
+    width, cells = max(layout.names), 0
+    count = max(_BULK_CELLS // width, 50)
+    while len(layout.names) == width and len(batch := list(islice(copy(lines), count))) == count:
+        text = pl.Series(batch)
+        is_plain = text.str.count_matches(separator, literal=True) == width - 1
+        is_plain &= text.str.contains(rf"[^\s\x1c-\x1f{separator}]")
+        is_plain &= text.str.len_bytes() < csv.field_size_limit()
+        if not is_plain.all() or text.str.contains('"', literal=True).any():
+            break
+        check_size(selection.path, cells=(cells := cells + count * width))
+        parts = text.str.split_exact(separator, width - 1).struct.unnest()
+        yield pl.int_range(number, number + count, eager=True), dict(enumerate(parts, 1))
+        next(islice(lines, count - 1, None))
+        number += count
+    records = _records(layout.file, lines, separator, number)
+    yield from blocks_of(selection, layout, _full(records, layout), cells)
+
+
+def _records(file: str, lines: Iterable[str], separator: str, first: int = 1) -> Iterator[Record]:
     blank, mark = " \t".replace(separator, ""), re.escape(separator)
     padded = re.compile(rf"(^|{mark})[{blank}]*+({_QUOTED})[{blank}]*+(?={mark}|$)")
     unpadded = (
@@ -74,13 +105,13 @@ def _records(file: str, lines: Iterable[str], separator: str) -> Iterator[Record
     )
     # Strict, or an unclosed quote would swallow rows.
     reader = csv.reader(unpadded, delimiter=separator, skipinitialspace=True, strict=True)
-    number = 1
+    number = first
     try:
         for record in reader:
             if number == 1 and STORED in "".join(record):
                 raise UnicodeDecodeError("utf-8", b"", 0, 0, "UTF-16 without a byte-order mark")
             yield number, record
-            number = reader.line_num + 1
+            number = reader.line_num + first
     except csv.Error as error:
         raise InputError(f"{file}, row {number}: check the quotes in this row ({error})") from None
 

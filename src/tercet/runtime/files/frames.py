@@ -11,8 +11,8 @@ from tercet.runtime.files.parquet import read_parquet
 from tercet.runtime.files.selection import Selection
 
 
-def read_frame(selection: Selection, as_numbers: bool) -> pl.DataFrame:
-    """With `as_numbers`, text and missing cells are errors."""
+def read_frame(selection: Selection, as_numbers: bool, gaps: bool) -> pl.DataFrame:
+    """With `as_numbers`, text is an error. Without `gaps`, so is a missing cell."""
     if selection.format == "parquet":  # Written by programs, which add no totals.
         cells = read_parquet(selection)
         columns = read_columns(cells, as_numbers)
@@ -26,7 +26,7 @@ def read_frame(selection: Selection, as_numbers: bool) -> pl.DataFrame:
         footers.check_labels(cells)
         columns = read_columns(cells, as_numbers)
         footers.check_sums(cells, columns)
-    if as_numbers:
+    if not gaps:
         for column, values in columns.items():
             cells.refuse(column, values.is_null(), "is missing; fill it in, or remove the row")
     return pl.DataFrame({cells.layout.names[column]: x for column, x in columns.items()})

@@ -21,19 +21,24 @@ def read_input(file: str | os.PathLike[str]) -> pl.DataFrame | Array:
 
     A column is text, boolean or float64, so that `3` and `3.0` make the same job.
     """
-    return _read(Selection.parse(os.fspath(file)), as_numbers=False)
+    return _read(Selection.parse(os.fspath(file)), as_numbers=False, gaps=True)
 
 
-def read_array(file: str | os.PathLike[str]) -> Array:
-    """Of a table, one column gives a vector and several a matrix, which is bool if all are."""
-    found = _read(Selection.parse(os.fspath(file)), as_numbers=True)
+def read_array(file: str | os.PathLike[str], gaps: bool = False) -> Array:
+    """Of a table, one column gives a vector and several a matrix, which is bool if all are.
+
+    A missing cell is refused, or with `gaps` is NaN.
+    """
+    found = _read(Selection.parse(os.fspath(file)), as_numbers=True, gaps=gaps)
     if isinstance(found, np.ndarray):
         return found
+    if any(column.has_nulls() for column in found):
+        found = found.cast(dict.fromkeys(found.columns, float))
     array = found.to_numpy(order="c", writable=True)
     return array[:, 0] if found.width == 1 else array
 
 
-def _read(selection: Selection, as_numbers: bool) -> pl.DataFrame | Array:
+def _read(selection: Selection, as_numbers: bool, gaps: bool) -> pl.DataFrame | Array:
     try:
         check_size(selection.path, size=selection.path.stat().st_size)
         if selection.sheet is not None and selection.format != "workbook":
@@ -43,7 +48,7 @@ def _read(selection: Selection, as_numbers: bool) -> pl.DataFrame | Array:
         # It imports Polars, which a job without tables should not wait for.
         from tercet.runtime.files.frames import read_frame
 
-        return read_frame(selection, as_numbers)
+        return read_frame(selection, as_numbers, gaps)
     except OSError as error:
         raise InputError(f"cannot read {selection.path}: {error.strerror or error}") from None
 

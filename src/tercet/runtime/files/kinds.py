@@ -32,7 +32,9 @@ def read_columns(cells: Cells, as_numbers: bool) -> dict[int, pl.Series]:
     spelled = [x for x in kinds if kinds[x] == "number" and cells.columns[x].dtype == pl.String]
     chosen = [column for column in spelled if column in cells.chosen]
     numbers = Numbers(cells, chosen, [column for column in spelled if column not in cells.chosen])
-    return {column: _read(cells, column, kinds[column], numbers) for column in cells.chosen}
+    return {
+        column: _read(cells, column, kinds[column], numbers, as_numbers) for column in cells.chosen
+    }
 
 
 def _kind(values: pl.Series) -> str:
@@ -53,7 +55,7 @@ def _present(text: pl.Series) -> pl.Series:
     return text.set(is_missing, None) if is_missing.any() else text
 
 
-def _read(cells: Cells, column: int, kind: str, numbers: Numbers) -> pl.Series:
+def _read(cells: Cells, column: int, kind: str, numbers: Numbers, as_numbers: bool) -> pl.Series:
     values = cells.columns[column]
     if values.dtype == pl.String:
         _check_errors(cells, column)
@@ -62,7 +64,9 @@ def _read(cells: Cells, column: int, kind: str, numbers: Numbers) -> pl.Series:
     elif kind not in ("number", "boolean"):
         values = values.cast(pl.String).str.strip_suffix(".0")
     if kind == "number":
-        values = numbers.read(column, values) if values.dtype == pl.String else values
+        values = (
+            numbers.read(column, values, not as_numbers) if values.dtype == pl.String else values
+        )
         values = values.cast(pl.Float64).fill_nan(None)
         cells.refuse(column, values.is_infinite(), "is not a finite float64; correct or remove it")
         _check_digits(cells, column, values)

@@ -23,7 +23,7 @@ class Numbers:
         for group in columns, others:
             self._mark = self._mark or self._find_mark(group)
 
-    def read(self, column: int, text: pl.Series) -> pl.Series:
+    def read(self, column: int, text: pl.Series, may_be_text: bool) -> pl.Series:
         def refuse(wrong: pl.Series, cause: str) -> None:
             self._cells.refuse(column, wrong, cause)
 
@@ -35,6 +35,8 @@ class Numbers:
             numbers = text.str.strip_suffix(STORED).cast(pl.Float64, strict=False)
         stray = numbers.is_null() & text.is_not_null()
         advice = f"or read the column as text with {self._cells.choice(column, 'text')}"
+        if not may_be_text:
+            advice = f"or leave the column out with :-{layout.names[column]}"
         if layout.header_row and not text.head(1).str.contains(r"\d").any():
             title = "if this row is the header, leave an empty row between it and the title"
             refuse(stray.head(1), f"is not a number; correct it, {advice}; {title}")

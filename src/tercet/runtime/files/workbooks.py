@@ -15,7 +15,7 @@ import openpyxl
 from openpyxl.utils import range_boundaries
 
 from tercet.ir.errors import InputError
-from tercet.runtime.files.cells import Cells, gather
+from tercet.runtime.files.cells import Cells, blocks_of, gather
 from tercet.runtime.files.layout import STORED, UNCALCULATED, Record, find_header, layout_below
 from tercet.runtime.files.limits import check_size
 from tercet.runtime.files.selection import Selection, tidy
@@ -48,7 +48,7 @@ def _read(selection: Selection) -> Cells:
         file = f"{selection.path}, sheet {sheet.title!r}"
         [records] = tee(_records(selection, sheet, is_stale), 1)
         layout = layout_below(file, find_header(file, copy(records)), points_may_group=True)
-        cells = gather(selection, layout, records)
+        cells = gather(selection, layout, blocks_of(selection, layout, records))
         _check_merged(sheet, cells)
     return cells
 
