@@ -121,6 +121,11 @@ def test_a_loop_runs_as_long_as_the_data_asks():
     assert [at_alice(collatz)(n) for n in (1, 6, 27)] == [0, 8, 111]
 
 
+def test_no_size_depends_on_data_in_a_branch():
+    with pytest.raises(tc.TraceError, match="a size cannot depend on the data"):
+        at_alice(lambda x: tc.cond(x[0] > 0, lambda: x[x > 1].sum(), x.sum))(np.ones(3))
+
+
 def test_only_the_chosen_side_runs():
     @at_alice
     def inverse(m):

@@ -209,3 +209,27 @@ def test_one_owners_groups_of_anothers_values_can_be_compared():
 
     means = STAFF.groupby("grade").pay.mean()
     np.testing.assert_allclose(run(function, STAFF, STAFF), [np.nan, means.top - means.low])
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (lambda t: t.groupby("year"), r"use t\.group_by"),
+        (lambda t: t[["pay"]][:3]["pay"], r"use t\.filter"),
+        (lambda t: t["grade"].sum(), "FILE:grade=number"),
+        (lambda t: tc.share(t["wide"]), r""""t": tc.Input\(alice, bound={'wide': \.\.\.}"""),
+    ],
+)
+def test_a_mistake_names_its_remedy(function, words):
+    with pytest.raises((tc.TercetError, AttributeError), match=words):
+        run(function, STAFF.assign(wide=1e12))
+
+
+def test_groups_of_no_rows_are_missing():
+    empty, expected = STAFF[:0], expected_summary(STAFF[:0], "pay")
+    for result in (
+        run(lambda a, b: summary(tc.concat([a, b]), "pay"), empty, empty),
+        run(lambda t: summary(t, "days"), empty),
+        summary(tc.concat([empty]), "pay"),
+    ):
+        require_same(result, expected)

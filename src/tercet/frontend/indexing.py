@@ -19,6 +19,11 @@ from tercet.ir.views import dense_strides
 
 
 def get_item(x: Tensor, key: Any) -> Tensor:
+    if isinstance(key, str):
+        raise TraceError(
+            f"an array has no column {key!r}; to pick a table's rows and keep its names, use "
+            "t.filter(condition)"
+        )
     # An index that is an array gives a copy, even if its rank is 0.
     is_copy = any(isinstance(part, Tensor) and not part.is_scalar for part in nests.leaves(key))
     try:

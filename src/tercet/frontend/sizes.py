@@ -58,7 +58,7 @@ def places_of(mask: Tensor) -> list[Any]:
 
 def _require_repeatable(count: Node) -> None:
     """Each stage starts again from the inputs, so nothing before a size may be random or shown."""
-    if count.scope.parent or current().scope.floor.parent:
+    if count.scope.parent or current().scope.floor.parent or current().open_branch is not None:
         raise TraceError(
             "a size cannot depend on the data within a loop or a branch; keep the shape, as in "
             "np.where(mask, x, 0)"

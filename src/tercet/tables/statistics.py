@@ -42,16 +42,18 @@ class Members:
         return np.square(self.std(x, ddof))
 
     def min(self, x: Any) -> Any:
-        return np.min(np.where(self.inside, x, np.max(x)), axis=1)
+        return np.min(np.where(self.inside, x, np.max(x)), axis=1) if len(x) else self._none(x)
 
     def max(self, x: Any) -> Any:
-        return np.max(np.where(self.inside, x, np.min(x)), axis=1)
+        return np.max(np.where(self.inside, x, np.min(x)), axis=1) if len(x) else self._none(x)
 
     def median(self, x: Any) -> Any:
         """One sort serves all groups, once each is moved to a stretch of numbers of its own.
 
         The rows that are in no group come first.
         """
+        if not len(x):
+            return self.mean(x)
         numbers = np.arange(1, len(self.count) + 1)
         group, starts = numbers @ self._weights, len(x) - np.cumsum(self.count[::-1])[::-1]
         middles = starts + np.stack([(self.count - 1) // 2, self.count // 2])
@@ -62,6 +64,9 @@ class Members:
         stretch = np.ptp(x) + 1
         ordered = np.sort(x + group * stretch)
         return np.mean(np.take(ordered, middles) - numbers * stretch, axis=0)
+
+    def _none(self, x: Any) -> Any:
+        return np.zeros(len(self.count), x.dtype)
 
     def _freedom(self, ddof: int) -> Any:
         return np.maximum(self.count - ddof, 1)

@@ -28,6 +28,13 @@ if TYPE_CHECKING:
 
 Names = str | Sequence[str]
 
+_PANDAS = {
+    "groupby": "t.group_by(column, categories=[...])",
+    **dict.fromkeys(("merge", "join"), "tc.join(left, right, on=...)"),
+    **dict.fromkeys(("loc", "query"), "t.filter(condition)"),
+    "values": "t.to_numpy()",
+}
+
 
 class Table(ActsAsArray):
     """What a computation gets for a pandas or Polars frame. A numeric one also serves as an array.
@@ -333,6 +340,11 @@ class Table(ActsAsArray):
         else:
             return array.copy().tied(Tie(array, Tensor.copy, read_only), array.layout)
         return array
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _PANDAS:
+            raise AttributeError(f"a table has no {name!r}; use {_PANDAS[name]}")
+        return super().__getattr__(name)
 
     def __len__(self) -> int:
         self._require_unfiltered()

@@ -49,7 +49,8 @@ def listed(values: Any, what: str) -> list[Any]:
 def refuse_text(name: str) -> NoReturn:
     raise TraceError(
         f"the column {name!r} is text, which stays at its owner: compare it, as in "
-        f"t[{name!r}] == 'a', or leave it out, as in t.drop(columns=[{name!r}])"
+        f"t[{name!r}] == 'a', or leave it out, as in t.drop(columns=[{name!r}]). If a file "
+        f"should have numbers there, FILE:{name}=number,... shows the first cell that is not one"
     )
 
 
