@@ -116,8 +116,7 @@ class Explanation:
         """What any run shows, before its own reveals."""
         found = ["the program and its public arguments"]
         found += map(str, self.inputs)
-        if self.guards:
-            found.append("whether the run is refused, when, and by which owner or pair of checkers")
+        found.append("whether the run is refused, when, and by which owner or pair of checkers")
         return [Disclosure(self.parties, what) for what in found]
 
     def __str__(self) -> str:

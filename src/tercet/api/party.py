@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import inspect
 import math
 import os
@@ -12,21 +11,18 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
 from tercet.api.bundles import Bundle
 from tercet.api.computation import Computation
 from tercet.api.explanation import Explanation
+from tercet.api.failures import MemoryLimitError, failing_together
+from tercet.api.greetings import description, mark
 from tercet.api.inputs import Given, given, tracing_bundle
 from tercet.api.plan import Plan
-from tercet.ir import nests
-from tercet.ir.disclosures import Check
-from tercet.ir.errors import InputError, PeerError, RangeError
-from tercet.ir.placements import Host, Mirrored, Replicated, Secure
-from tercet.ir.types import Array, Literal
+from tercet.ir.errors import InputError
+from tercet.ir.placements import Host, Replicated
+from tercet.ir.types import Array
 from tercet.runtime.forms import Form
 from tercet.vm.fibers import Progress, drive
-from tercet.vm.machine import GuardError
 
 if TYPE_CHECKING:  # Loading TLS would slow down every `import tercet`.
     from tercet.runtime.agreement import Agreement
@@ -110,12 +106,12 @@ class Channel:
 
         call, own = self._own_inputs(computation, arguments)
         offers = {
-            name: Offer(x.form, computation.inputs[name].owner.names, _mark(computation, name, x))
+            name: Offer(x.form, computation.inputs[name].owner.names, mark(computation, name, x))
             for name, x in own.items()
         }
-        agreement = Agreement(self._links, self._name, _description(computation, call), offers)
+        agreement = Agreement(self._links, self._name, description(computation, call), offers)
         arrays = {name: array for x in own.values() for name, array in x.arrays.items()}
-        with self._alone(), self._failing_together() as checks:
+        with self._alone(), failing_together(self._links) as checks:
             plan = self._agree(computation, call, agreement, approve)
             checks += [*plan.compiled.circuit.clear_checks, *plan.compiled.circuit.guards]
             peers = [name for name in plan.compiled.parties if name != self._name]
@@ -224,48 +220,6 @@ class Channel:
         finally:
             self._busy.release()
 
-    @contextlib.contextmanager
-    def _failing_together(self) -> Iterator[list[Check]]:
-        """Tell the peers why this party stops, in one word that can carry no data.
-
-        A refusal does not say which check failed, so its error lists the job's requirements.
-        """
-        from tercet.runtime.agreement import MismatchError
-        from tercet.runtime.network import Interrupted, PeerStopped
-
-        checks: list[Check] = []
-        try:
-            yield checks
-        except PeerStopped as error:
-            self._links.abort(error.kind, error.party)
-            if error.kind != "refused":
-                raise
-            raise RangeError(
-                f"the run was refused at {error.party}: a value left its range "
-                f"or its domain; explain() lists the guards{_requirements(checks)}"
-            ) from None
-        except BaseException as error:
-            kinds = {
-                RangeError: "refused",
-                MismatchError: "mismatch",
-                PeerError: "peer",
-                MemoryLimitError: "limit",
-                Interrupted: "interrupted",
-                Exception: "failed",
-            }
-            kind = next(
-                (word for type_, word in kinds.items() if isinstance(error, type_)), "interrupted"
-            )
-            self._links.abort(kind, getattr(error, "party", "") if kind == "peer" else "")
-            if isinstance(error, GuardError):
-                raise GuardError(error.reason + _requirements(checks)) from None
-            raise
-        self._links.finish()
-
-
-class MemoryLimitError(InputError):
-    """A run would take more memory than this party allows."""
-
 
 def _bound(
     computation: Computation, args: tuple[Any, ...], keywords: Mapping[str, Any]
@@ -276,43 +230,3 @@ def _bound(
         return computation.signature.bind_partial(*args, **keywords)
     except TypeError as error:
         raise InputError(f"{computation.name}{computation.signature}: {error}") from None
-
-
-def _requirements(checks: list[Check]) -> str:
-    messages = dict.fromkeys(f"\n  {check.statement}" for check in checks if not check.subject)
-    return f". Or one of these was not met:{''.join(messages)}" if messages else ""
-
-
-def _mark(computation: Computation, name: str, value: Given) -> str:
-    """It goes only to the input's other owners, who know a mirrored value anyway."""
-    if isinstance(computation.inputs[name].owner, Mirrored):
-        return hashlib.sha256(value.arrays[name].tobytes()).hexdigest()
-    return value.identity
-
-
-def _description(computation: Computation, call: inspect.BoundArguments) -> dict[str, str]:
-    """Only to say what differs; the digest alone decides whether anything does."""
-
-    def spelled(leaf: Any) -> Any:
-        if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biuf":
-            return repr(Literal(leaf))[:-48]
-        return (
-            leaf
-            if leaf is None or isinstance(leaf, int | float | str | np.generic)
-            else type(leaf).__name__
-        )
-
-    on = computation.on
-    description = {
-        "the computation": computation.name,
-        "the placement": ", ".join(on.names)
-        + (f" with {on.dtype}" if isinstance(on, Secure) else ""),
-    }
-    for name, value in call.arguments.items():
-        if declared := computation.inputs.get(name):
-            description[f"the input {name}"] = (
-                f"{'+'.join(declared.owner.names)}'s with bound {declared.bound}"
-            )
-        else:
-            description[f"the argument {name}"] = repr(nests.transform(spelled, value))[:200]
-    return description

@@ -2,48 +2,30 @@
 
 from __future__ import annotations
 
-import copy
 import inspect
 import os
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tercet.api.inputs import Input, name_of, tracing_bundle
+from tercet.api.results import Results
 from tercet.compiler.pipeline import Compiled, compile_logical, without_collection
-from tercet.frontend.containers import Container
 from tercet.frontend.primitives import record
-from tercet.frontend.privacy import Keeping, share
+from tercet.frontend.privacy import share
 from tercet.frontend.sizes import StageEnd
 from tercet.frontend.tensor import Tensor
 from tercet.frontend.trace import DISCLOSING, Trace
-from tercet.ir import nests
-from tercet.ir.calls import Hole
 from tercet.ir.errors import InputError, TraceError
-from tercet.ir.graph import Node
-from tercet.ir.placements import Holders, Placement
+from tercet.ir.placements import Placement
 from tercet.ir.source import NOWHERE
 from tercet.ir.types import Array
-from tercet.runtime.forms import AnyForm, BundleForm, Form
-from tercet.runtime.kept import Kept
+from tercet.runtime.forms import AnyForm, BundleForm
 from tercet.runtime.local import LocalParties
 from tercet.vm.fibers import Progress
 from tercet.vm.machine import Machine
-
-
-@dataclass(frozen=True)
-class _KeptResult:
-    node: Node
-    parts: dict[Holders, Hole]
-
-
-@dataclass(frozen=True)
-class _ContainerResult:
-    parts: Any
-    assemble: Callable[[Any], Any]
 
 
 class Stage(NamedTuple):
@@ -78,7 +60,7 @@ class Plan:
                 result = function(*call.args, **call.kwargs)
             except StageEnd as end:
                 result, self.largest_size = Tensor(end.size), end.most
-            self._nest = nests.transform(self._output, result, Container)
+            self._results = Results(trace, result)
         if stage:
             self._require_disclosures_of(stage.outline)
         else:  # So that `explain` has them.
@@ -126,47 +108,8 @@ class Plan:
             tensors[part] = record("input", (), params, dtype, shape, declared.owner.holders)
         return bundle.traced(tensors)
 
-    def _output(self, leaf: Any) -> Any:
-        if isinstance(leaf, Container):
-            parts, assemble = leaf.returned()
-            return _ContainerResult(nests.transform(self._output, parts), assemble)
-        if isinstance(leaf, Keeping):
-            return _KeptResult(
-                leaf.value.node, {part.node.holders: self._output(part) for part in leaf.parts}
-            )
-        if not isinstance(leaf, Tensor):
-            return leaf
-        if leaf.node.is_secret:
-            raise TraceError(
-                "a secret cannot be returned; say who may see it, as in "
-                f"`return tc.reveal(value, to={self.trace.on.names[0]})`",
-                leaf.node.source,
-            )
-        self.trace.require_visible(leaf.node)
-        self.trace.program.results.append(leaf.node)
-        return Hole(len(self.trace.program.results) - 1)
-
     def results(self, outputs: Mapping[int, Array], run: str = "") -> Any:
-        """In the function's own nesting, with None for those that are missing."""
-
-        def result(leaf: Any) -> Any:
-            if isinstance(leaf, _ContainerResult):
-                return leaf.assemble(nests.transform(result, leaf.parts))
-            if isinstance(leaf, _KeptResult):
-                return self._kept(leaf, outputs, run)
-            if not isinstance(leaf, Hole):
-                return copy.copy(leaf)
-            return outputs[leaf.position][()] if leaf.position in outputs else None
-
-        return nests.transform(result, self._nest)
-
-    def _kept(self, result: _KeptResult, outputs: Mapping[int, Array], run: str) -> Kept | None:
-        node, placement = result.node, self.trace.secure
-        parts = {at: outputs[x.position] for at, x in result.parts.items() if x.position in outputs}
-        if not (parts and placement):
-            return None
-        form = Form(node.dtype, node.shape, self.compiled.circuit.kept[node])
-        return Kept(f"{run}-{node.number}", placement.names, repr(placement.dtype), form, parts)
+        return self._results.filled(outputs, self.compiled.circuit.kept, run)
 
     def run_here(self, arrays: Mapping[str, Array], progress: Progress | None) -> Any:
         parties = self._borrow(None) or LocalParties(self.compiled)

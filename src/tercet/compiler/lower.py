@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from fractions import Fraction
 
 from tercet.compiler import bounds
+from tercet.compiler.carries import carry_of
+from tercet.compiler.lower_clear import lower_clear
 from tercet.compiler.uses import Uses, kind_of_use
 from tercet.ir.disclosures import Check, Disclosure
 from tercet.ir.graph import Graph, Node
-from tercet.ir.intervals import around_zero
-from tercet.ir.placements import EVERYONE, Encrypted, Holders, Replicated, Secure
+from tercet.ir.placements import EVERYONE, Holders, Replicated, Secure
 from tercet.protocols import control, keeping, room, sharing
 from tercet.protocols.bits import Bits
 from tercet.protocols.circuit import Circuit
@@ -20,24 +20,14 @@ from tercet.protocols.clear import (
     Clear,
     holders_in_order,
     integer_range,
-    refuse,
-    require_within,
     told,
 )
 from tercet.protocols.control import Secret, Value
 from tercet.protocols.joining import Join
 from tercet.protocols.numbers import Number
 from tercet.protocols.rules import RULES, Op, Rule
-from tercet.protocols.rules.arithmetic import guard_bits
 from tercet.protocols.trio import Trio
 from tercet.protocols.verdicts import Verdicts
-
-# IEEE 754 fixes the results of these, so hosts that repeat them agree to the last bit.
-_REPEATABLE = {
-    "add", "subtract", "multiply", "divide", "negative", "absolute", "sqrt", "square", "floor",
-    "ceil", "trunc", "rint", "astype", "where", "less", "less_equal", "greater", "greater_equal",
-    "equal", "not_equal",
-}  # fmt: skip
 
 Failures = list[tuple[Bits, Check]]
 
@@ -99,7 +89,9 @@ class Lowering:
             return self.joins[node.args[0]][int(node.params[0])](column)
         if node.op == "kept":
             return keeping.restore(self.trio, node)
-        return self.secret_op(node) if node.is_secret else self.clear_op(node)
+        if node.is_secret:
+            return self.secret_op(node)
+        return lower_clear(self.circuit, self.placement, node, list(map(self.clear, node.args)))
 
     def define(self, node: Node, value: Value) -> None:
         """All uses of a value must see the same rounding, and should share its messages."""
@@ -121,52 +113,6 @@ class Lowering:
         if node not in self.shared:
             self.shared[node] = sharing.share(self.trio, value)
         return self.shared[node]
-
-    def clear_op(self, node: Node) -> Clear:
-        operands = [self.clear(arg) for arg in node.args]
-        op, params, holders, name = node.op, node.params, node.holders, ""
-        if op == "narrow":
-            limits = around_zero(Fraction(params[0]))
-            promised = replace(operands[0], advice="tc.narrow promises that it does")
-            require_within(self.circuit, promised, limits)
-            return Clear(operands[0].node, limits, operands[0].input_name)
-        if op == "require":
-            refuse(self.circuit, operands[0].node, *params)
-            return operands[0]
-        if op in ("admit", "decrypt"):
-            from tercet.protocols import encrypted  # Most jobs should not wait for its imports.
-
-            assert isinstance(self.placement, Encrypted)
-            if op == "admit":
-                return encrypted.admit(self.circuit, self.placement, operands[0], *params)
-            return encrypted.decrypt(self.circuit, self.placement, node, operands)
-        if op == "chunk":
-            args = [x.node for x in operands]
-            made = self.circuit.add("view", args, params, node.dtype, node.shape, holders)
-            return replace(operands[0], node=made, whole=operands[0])
-        if op == "input":
-            name, bound = params
-            known = around_zero(Fraction(bound)) if bound is not None else None
-            known = known or bounds.of_dtype(node.dtype) or self.default_bounds()
-        elif op == "literal":
-            known = bounds.of_array(params[0].array)
-        elif op == "numpy":
-            known = bounds.of_call(node, operands)
-            is_float = any(x.dtype.kind == "f" for x in (node, *node.args))
-            if (
-                is_float and params[0].name not in _REPEATABLE
-            ):  # One computes it, and tells the rest.
-                holders = frozenset(holders_in_order(self.circuit, holders)[:1])
-        elif op == "concatenate":
-            known = bounds.hull([x.bounds for x in operands])
-        else:
-            known, name = operands[0].bounds, operands[0].input_name
-        args = [x.node for x in operands]
-        made = self.circuit.add(op, args, params, node.dtype, node.shape, holders)
-        return Clear(told(self.circuit, made, node.holders, "public"), known, name)
-
-    def default_bounds(self) -> bounds.Bounds | None:
-        return around_zero(Fraction(2**self.placement.dtype.integral)) if self.placement else None
 
     def secret_op(self, node: Node) -> Secret:
         rule = RULES[node.op]
@@ -259,55 +205,26 @@ class Lowering:
 
     def loop(self, node: Node) -> list[Value]:
         body, count = node.params
-        carries = body.parameters[1:]
-        ends = [
-            self.carry_bound(*each) for each in zip(carries, node.args, body.results, strict=False)
+        formal = body.parameters[1:]
+
+        def value_of(x: Node, parameter: Node) -> Value:
+            return self.secret(x) if parameter.is_secret else self.values[x]
+
+        carries = [
+            carry_of(value_of(first, parameter), parameter.dtype, last)
+            for parameter, first, last in zip(formal, node.args, body.results, strict=False)
         ]
-        initial = [start for start, _ in ends]
 
         def step(index: Clear, values: list[Value]) -> list[Value]:
             self.values.update(zip(body.parameters, [index, *values], strict=True))
             self.graph(body)
             self.circuit.source = node.source
             results = [
-                self.carried(self.secret(x) if carry.is_secret else self.values[x], *end)
-                for x, carry, end in zip(body.results, carries, ends, strict=False)
+                carry.renewed(value_of(last, parameter))
+                for carry, parameter, last in zip(carries, formal, body.results, strict=False)
             ]
-            stacked = [self.values[x] for x in body.results[len(carries) :]]
+            stacked = [self.values[x] for x in body.results[len(formal) :]]
             return results + [room.finished(x) if isinstance(x, Number) else x for x in stacked]
 
-        holders: list[Holders] = [carry.holders for carry in carries]
+        initial, holders = [x.start for x in carries], [x.holders for x in formal]
         return control.repeat(self.verdicts, count, initial, holders, step, body.is_conditional)
-
-    def carry_bound(self, carry: Node, first: Node, last: Node) -> tuple[Value, int]:
-        """The first value of a carry with an interval for all passes, and the bits of its guard."""
-        if not carry.is_secret:
-            return Clear(self.clear(first).node, bounds.of_dtype(carry.dtype)), 0
-        start, fixed = self.secret(first), self.trio.fixed
-        if isinstance(start, Bits):
-            return start, 0
-        scale = fixed.fractional if carry.dtype.kind == "f" else 0
-        start = room.with_headroom(room.finished(start), max(scale - start.scale, 0) + 3).at_scale(
-            scale
-        )
-        if last.op == "narrow":
-            bits = min(guard_bits(last.params[0], scale), room.LOOSEST_GUARD)
-        elif carry.dtype.kind == "f":
-            bits = max(fixed.integral + scale, (start.interval.magnitude - 1).bit_length())
-        else:
-            return replace(start, interval=integer_range(carry.dtype), owner_check=None), 64
-        interval = start.interval | around_zero(3 << bits)
-        if carry.dtype.kind != "f":
-            interval = interval.clipped(integer_range(carry.dtype))
-        return replace(start, interval=interval, owner_check=None), bits
-
-    def carried(self, value: Value, start: Value, bits: int) -> Value:
-        if not (isinstance(value, Number) and isinstance(start, Number)):
-            return value
-        value = room.finished(value)
-        value = room.with_headroom(value, start.scale - value.scale, exact=True)
-        value = value.at_scale(start.scale)
-        if not value.interval <= start.interval:
-            advice = "give a loop's carry another bound by returning tc.narrow(value, bound)"
-            value = value.guarded(bits, advice)
-        return value

@@ -84,6 +84,11 @@ class Circuit(Builder):
             self._masked[memo] = message, mask
         return self._masked[memo]
 
+    def disclose_once(self, receivers: Sequence[str], what: str) -> None:
+        """Declare what a protocol shows, however often the current line runs it."""
+        if (disclosure := Disclosure(tuple(receivers), what, self.source)) not in self.disclosures:
+            self.disclosures.append(disclosure)
+
     def send(self, x: Node, message: Message, after: Sequence[Node] = ()) -> Node:
         assert message.sender in x.holders and message.receiver not in x.holders
         holders = x.holders | {message.receiver}

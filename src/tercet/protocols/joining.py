@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 
 from tercet.ir.calls import NumpyCall
-from tercet.ir.disclosures import Disclosure
 from tercet.ir.errors import TraceError
 from tercet.ir.graph import Node
 from tercet.ir.types import INT64, UINT64, Shape
@@ -47,10 +46,7 @@ class Join:
             self.tags.append(self.circuit.send(tags, Message(owner, self.third, "tags")))
         self.check = matching.repeats_check((self.third,), self.circuit.source)
         self.circuit.clear_checks.append(self.check)
-        if (seen := Disclosure((self.third,), _SEEN, self.circuit.source)) not in (
-            self.circuit.disclosures
-        ):
-            self.circuit.disclosures.append(seen)
+        self.circuit.disclose_once([self.third], _SEEN)
 
     def count(self) -> Node:
         count = functools.partial(matching.count, self.check)

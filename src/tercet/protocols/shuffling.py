@@ -7,7 +7,6 @@ from typing import TypeVar
 
 import numpy as np
 
-from tercet.ir.disclosures import Disclosure
 from tercet.ir.errors import TraceError
 from tercet.ir.types import RING
 from tercet.ir.views import View
@@ -81,10 +80,7 @@ def sorted_by(keys: Number, values: Number) -> Number:
     if length < 2 or rows == 0 or width == 0:
         return values
     what = "uniformly random permutations inside a sort, which do not depend on the data"
-    if (
-        disclosure := Disclosure(trio.names[:2], what, trio.circuit.source)
-    ) not in trio.circuit.disclosures:
-        trio.circuit.disclosures.append(disclosure)
+    trio.circuit.disclose_once(trio.names[:2], what)
     word, payload = binary.digits(keys.shares - keys.interval.low, width), values.shares
     for remaining in range(width, 0, -2):
         word = word.exchanged()

@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from tercet.api.explanation import Explanation
-from tercet.api.party import MemoryLimitError, Party
+from tercet.api.failures import MemoryLimitError
+from tercet.api.party import Party
 from tercet.ir.errors import InputError, PeerError, RangeError, TercetError, TraceError
 from tercet.runtime.agreement import MismatchError
 from tercet.runtime.files import write_results
