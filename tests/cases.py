@@ -41,14 +41,14 @@ def evaluated(case, arrays):
     return eval(code, {"np": np, "tc": tc, **names})
 
 
-def agree(cases, arrays, place="secret", units=0, dtype=None, bounds=None):
+def agree(cases, arrays, place="secret", units=0, dtype=None, **settings):
     """Each case gives NumPy's shapes, dtypes and values, within `units` of the last place."""
 
     def function(*args):
         return [evaluated(case, dict(zip(arrays, args, strict=True))) for case in cases]
 
     function = with_signature(function, arrays)
-    on_secrets = functools.partial(computation_of, dtype=dtype, bounds=bounds)
+    on_secrets = functools.partial(computation_of, dtype=dtype, **settings)
     computation = at_host(function) if place == "host" else on_secrets(function)
     results = run_proved(computation, *arrays.values(), tuned=False)
     tolerance = units * 2.0 ** -(dtype.fractional if dtype else 30)

@@ -15,7 +15,6 @@ from cases import lines
 
 DEFAULT, NARROW = tc.fixed(24, 30), tc.fixed(8, 18, ring=64)
 # An owner among the three could do all the work on its own input alone, with no message at all.
-OUTSIDERS = tc.hosts("dave", "erin")
 
 
 class Error(NamedTuple):

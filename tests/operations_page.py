@@ -7,7 +7,7 @@ import numpy as np
 
 import operations
 from cases import with_signature
-from operations import DEFAULT, NARROW, OUTSIDERS, evaluated, tensors
+from operations import DEFAULT, NARROW, evaluated, tensors
 from support import computation_of
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "operations.md"
@@ -33,7 +33,7 @@ def cost(row, dtype):
         return evaluated(row.call, dict(zip(row.operands, args, strict=True)))
 
     function = with_signature(function, row.operands)
-    computation = computation_of(function, dtype=dtype, owners=OUTSIDERS)
+    computation = computation_of(function, dtype=dtype)
     explained = computation.explain(*(arrays[name] for name in row.operands))
     return f"{explained.rounds:,}", f"{explained.bytes / 1000:,.{int(explained.bytes < 10_000)}f}"
 

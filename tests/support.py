@@ -7,11 +7,13 @@ from tercet.api.check import ProbedRun
 from tercet.runtime.local import LocalParties
 
 HOSTS = alice, bob, carol = tc.hosts("alice", "bob", "carol")
+OUTSIDERS = tc.hosts("dave", "erin")
 
 
-def computation_of(function, *, dtype=None, bounds=None, owners=HOSTS):
+def computation_of(function, *, dtype=None, bounds=None, owners=OUTSIDERS):
     """Its parameters go to the owners in turn and are shared at once. Alice gets its results.
 
+    An outsider's input has all three shares, where that of one of the `HOSTS` may never move.
     `bounds` is one bound for all parameters, or a list with one for each.
     """
     signature = inspect.signature(function)

@@ -24,7 +24,6 @@ from operations import (
     LOGIC,
     NARROW,
     ORDER,
-    OUTSIDERS,
     PRODUCT,
     REALS,
     REDUCTIONS,
@@ -36,7 +35,7 @@ from operations import (
     rows,
     tensors,
 )
-from support import HOSTS, alice, bob, computation_of, run_proved, run_unprobed
+from support import HOSTS, OUTSIDERS, alice, bob, computation_of, run_proved, run_unprobed
 from tercet.frontend.dispatch import IMPLEMENTATIONS, name_of
 from tercet.ir import nests
 from tercet.runtime.local import LocalParties
@@ -57,7 +56,7 @@ def dealt(table, dtype):
     return table[dtype.ring == 64 :: 2]
 
 
-def joined(cases, owners=OUTSIDERS, **settings):
+def joined(cases, **settings):
     """One computation for many (row, operands), and its inputs."""
     inputs = [x for _, operands in cases for x in operands.values()]
 
@@ -66,7 +65,7 @@ def joined(cases, owners=OUTSIDERS, **settings):
         return [evaluated(row.call, {k: next(shared) for k in names}) for row, names in cases]
 
     names = [f"input_{k}" for k in range(len(inputs))]
-    return computation_of(with_signature(function, names), owners=owners, **settings), inputs
+    return computation_of(with_signature(function, names), **settings), inputs
 
 
 def require_right(row, operands, results, dtype):
@@ -305,7 +304,7 @@ def test_a_constant_divisor_keeps_its_digits(dtype):
     def divided(x, i):
         return [np.divmod(x, divisors), np.divmod(i, divisors), np.divmod(x, 1e-6)]
 
-    results = run_proved(divided, x, i, dtype=dtype, owners=OUTSIDERS, tuned=False)
+    results = run_proved(divided, x, i, dtype=dtype, tuned=False)
     exact = np.vectorize(lambda a, b: tuple(map(float, divmod(Fraction(a), Fraction(b)))))
     pairs = (x, divisors), (i * 1.0, divisors), (x, 1e-6)
     for (quotient, rest), pair in zip(results, pairs, strict=True):

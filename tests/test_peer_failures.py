@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tercet as tc
-from operations import CLOSE, DEFAULT, NARROW, OUTSIDERS
+from operations import CLOSE, DEFAULT, NARROW
 from support import computation_of, run_unprobed
 
 SALARIES = np.random.default_rng(0).normal(85_000, 20_000, 100_000).round()
@@ -31,7 +31,7 @@ pytestmark = pytest.mark.parametrize("dtype", [DEFAULT, NARROW], ids=["128", "64
 )
 def test_the_answer_is_right(function, values, expected, dtype):
     bound = None if dtype == DEFAULT else 200_000  # The narrow type's own is 256.
-    computation = computation_of(function, dtype=dtype, bounds=bound, owners=OUTSIDERS)
+    computation = computation_of(function, dtype=dtype, bounds=bound)
     result = run_unprobed(computation, values)
     assert np.all(np.abs(result - expected) <= CLOSE.allowed(expected, dtype))
 
@@ -46,4 +46,4 @@ def test_the_answer_is_right(function, values, expected, dtype):
 )
 def test_no_finite_answer_is_a_refusal(function, value, reason, dtype):
     with pytest.raises(tc.RangeError, match=reason):
-        run_unprobed(computation_of(function, dtype=dtype, owners=OUTSIDERS), value)
+        run_unprobed(computation_of(function, dtype=dtype), value)

@@ -6,7 +6,7 @@ import pytest
 import tercet as tc
 from cases import agree, lines, refused, sample
 from operations import DEFAULT, NARROW, held
-from support import computation_of, run_proved
+from support import HOSTS, OUTSIDERS, computation_of, run_proved
 
 SHAPES = {"t": (2, 3, 4), "m": (3, 4), "v": (4,), "s": (), "e": (0, 4)}
 
@@ -37,10 +37,11 @@ def arrays(kind="float"):
 
 
 @pytest.mark.parametrize(
-    ("kind", "dtype"), [("float", DEFAULT), ("float", NARROW), ("integer", DEFAULT)]
+    ("kind", "dtype", "owners"),
+    [("float", DEFAULT, OUTSIDERS), ("float", NARROW, HOSTS), ("integer", DEFAULT, HOSTS)],
 )
-def test_statistics_agree_with_numpy(kind, dtype):
-    agree(CASES + OF_NUMBERS, arrays(kind), units=16, dtype=dtype)
+def test_statistics_agree_with_numpy(kind, dtype, owners):
+    agree(CASES + OF_NUMBERS, arrays(kind), units=16, dtype=dtype, owners=owners)
 
 
 def test_statistics_of_booleans():
