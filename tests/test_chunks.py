@@ -1,10 +1,12 @@
 """Large stages run in chunks. Here the chunks are made tiny, so that small arrays have many."""
 
+from random import Random
+
 import numpy as np
 import pytest
 
 import tercet as tc
-from support import alice, bob, carol
+from support import OUTSIDERS, alice, bob, carol, run_unprobed
 from tercet.compiler import chunk
 from tercet.runtime.local import LocalParties
 
@@ -15,9 +17,9 @@ def tiny_chunks(monkeypatch):
     monkeypatch.setattr(chunk, "CHUNK", 40)
 
 
-def joint(function, dtype=None):
+def joint(function, dtype=None, owners=(alice, bob)):
     on = tc.replicated(alice, bob, carol, dtype)
-    job = tc.computation(on=on, inputs={"x": alice, "y": bob})
+    job = tc.computation(on=on, inputs=dict(zip("xy", owners, strict=True)))
     return job(lambda x, y: tc.reveal(function(x, y), to=carol))
 
 
@@ -56,6 +58,76 @@ def test_pooled_spreads_keep_their_precision(dtype, tiny_chunks):
     for x in top - 1 + wiggle, np.full(173, -top), np.linspace(-1, 1, 173).round() * top:
         results = run(lambda x, y: (np.var(x + y), np.std(x + y)), x, 0 * x, dtype=dtype)
         np.testing.assert_allclose(results, (x.var(), x.std()), rtol=16 * unit, atol=16 * unit)
+
+
+def test_a_chunks_sum_need_not_fit_the_dtype(tiny_chunks):
+    x = np.repeat([2**61, -(2**61)], 50)
+    assert run(lambda x, y: (x + y).sum(), x, np.arange(100)) == 4950
+    with pytest.raises(tc.RangeError, match="fit int64"):
+        run(lambda x, y: (x + y).sum(), abs(x), np.arange(100))
+
+
+def test_a_chunked_carry_keeps_its_declared_bound(tiny_chunks):
+    def grow(x, y):
+        return tc.fori_loop(0, 2, lambda i, w: tc.narrow(w * y * 1e5, 1e11), x)
+
+    np.testing.assert_array_equal(run(grow, np.ones(100), np.ones(100)), 1e10)
+
+
+SHAPES = [(101,), (1, 67), (67, 1), (1, 1, 60), (1, 23, 3), (3, 1, 22), (2, 35), (18, 2, 2)]
+STEPS = """
+z + y; z * y; z - z.max(); np.maximum(z, y); abs(z) * (x > 0); -z[..., ::-1]; z.reshape(-1, 1)[:, 0]
+np.where(y != 0, z // y, z); np.where((z < y) ^ (x > 1), z, y); np.cumsum(z, -1); z.T.T + x
+z - z.min(0, keepdims=True); z + z.sum(-1, keepdims=True); tc.narrow(z, 2**20); z.astype(int)
+tc.fori_loop(0, 2, lambda i, w: np.minimum(w + y, z), z)
+tc.scan(lambda w, _: (w, w * y), z, None, 2)[1][1]
+""".strip().replace("\n", "; ").split("; ")  # fmt: skip
+ENDS = [np.sum, np.max, np.min, np.var, np.std, np.mean, np.argmax, np.any, lambda z, axis: z > 0]
+OWNERS = [
+    alice,
+    carol,
+    *OUTSIDERS,
+    tc.mirrored(alice, bob, carol),
+    tc.replicated(alice, bob, carol),
+]
+
+
+@tc.computation(on=OWNERS[-1], inputs={"x": OUTSIDERS[0]})
+def keep(x):
+    return tc.keep(x)
+
+
+@pytest.mark.parametrize("seed", range(14))
+def test_random_programs_give_the_same_results(seed, tiny_chunks):
+    random = Random(seed)
+    shape, unit = random.choice(SHAPES), random.choice([1, 0.5])
+    other = tuple(random.choice([n, n, 1]) for n in shape)[random.choice([0, 0, 1]) :]
+    x, y = (np.random.default_rng(seed).integers(-6, 7, each) * unit for each in (shape, other))
+    steps, end = random.sample(STEPS, 2), random.choice(ENDS)
+    axis = random.choice([None, *range(len(shape))])
+
+    def function(x, y):
+        z = x - y
+        for step in steps:
+            z = eval(step, {"np": np, "tc": tc, "x": x, "y": y, "z": z}).reshape(shape)
+        return end(z, axis=axis), z
+
+    owners = random.choices(OWNERS, k=2)
+    kept = [
+        run_unprobed(keep, value) if owner is OWNERS[-1] else value
+        for owner, value in zip(owners, (x, y), strict=True)
+    ]
+    with np.errstate(all="ignore"):
+        expected = function(x, y)
+    results = run_unprobed(joint(function, owners=owners), *kept)
+    for result, wanted in zip(results, expected, strict=True):
+        np.testing.assert_allclose(result, wanted, rtol=2**-26, atol=2**-26, strict=True)
+
+
+@pytest.mark.parametrize("reduce", [np.sum, np.max, np.var])
+def test_a_reduction_over_one_row_pools_nothing(reduce, tiny_chunks):
+    x = np.arange(100.0)[None]
+    np.testing.assert_array_equal(run(lambda x, y: reduce(x * y, 0), x, x), reduce(x * x, 0))
 
 
 def test_a_bad_input_is_refused_before_its_first_chunk_is_sent(tiny_chunks):

@@ -16,7 +16,7 @@ from typing import Any
 from tercet.compiler.uses import Uses
 from tercet.ir.graph import Graph, Node
 from tercet.ir.placements import EVERYONE
-from tercet.ir.types import BOOL, FLOAT64, INT64, Shape
+from tercet.ir.types import BOOL, INT64, RING, Shape
 from tercet.ir.views import View
 from tercet.protocols.rules import RULES
 
@@ -56,6 +56,8 @@ def _stages(graph: Graph, uses: Uses) -> list[_Stage]:
         if end not in uses.users or end in taken or not (_cut(end) or _is_pooled(end)):
             continue
         if max(x.size for x in (end, *end.args)) <= LARGEST_WHOLE or end in uses.discardable:
+            continue
+        if end.op == "narrow" and end in graph.results:  # Its loop reads a carry's bound from it.
             continue
         stage = _Stage(end, _lead(end.args[0] if _is_pooled(end) else end), {end})
         for node in reversed(graph.nodes[: graph.nodes.index(end)]):
@@ -109,7 +111,8 @@ def _cut(node: Node) -> bool:
 
 
 def _is_pooled(node: Node) -> bool:
-    return node.is_secret and node.op in _POOLED and node.shape[0] == 1
+    """Whether it reduces the first long axis of its operand."""
+    return node.is_secret and node.op in _POOLED and _axis(node.args[0].shape) == 1
 
 
 def _is_cut(user: Node, operand: Node) -> bool:
@@ -176,12 +179,19 @@ class _Writer:
             args = [operand(node, arg) for arg in node.args]
             made[node] = self.add(scope, node, node.op, args, shape_of(node), params=node.params)
         args = [operand(end, arg) for arg in end.args]
-        if not (_is_pooled(end) and end.op in _SPREADS):
-            shape = end.shape if _is_pooled(end) else shape_of(end)
-            return [self.add(scope, end, end.op, args, shape, params=end.params)]
-        count = (Fraction(args[0].shape[1]),)
-        spread = self.add(scope, end, "standard_deviation", args, end.shape, params=count)
-        return [spread, self.add(scope, end, "sum", args, end.shape, dtype=FLOAT64)]
+        if _is_pooled(end):
+            return self.partials(scope, *args)
+        return [self.add(scope, end, end.op, args, shape_of(end), params=end.params)]
+
+    def partials(self, scope: Graph, rows: Node) -> list[Node]:
+        """What one chunk gives to the pool. A sum typed `RING` is exact, and need fit no dtype."""
+        end = self.end
+        if end.op in _SPREADS:
+            count = (Fraction(rows.shape[1]),)
+            spread = self.add(scope, end, "standard_deviation", [rows], end.shape, params=count)
+            return [spread, self.add(scope, end, "sum", [rows], end.shape, dtype=RING)]
+        dtype = RING if end.op == "sum" and end.dtype.kind != "f" else end.dtype
+        return [self.add(scope, end, end.op, [rows], end.shape, dtype=dtype, params=end.params)]
 
     def joined(self, pieces: Sequence[Node], shape: Shape) -> Node:
         if len(pieces) == 1:
