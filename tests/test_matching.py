@@ -1,6 +1,9 @@
 """The join protocol, and sizes that depend on data."""
 
+import functools
 import itertools
+from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +11,7 @@ from scipy import stats
 
 import tercet as tc
 from clusters import together, trial_cluster
-from support import HOSTS, alice, bob, carol
+from support import HOSTS, OUTSIDERS, alice, bob, carol
 from tercet.compiler.audit import audit
 from tercet.frontend.matching import Matching
 from tercet.ir.disclosures import Check
@@ -16,16 +19,17 @@ from tercet.ir.errors import AuditError
 from tercet.ir.source import NOWHERE
 from tercet.kernels import matching
 from tercet.runtime.local import LocalParties
+from tercet.vm.machine import Machine
 
 mpc = tc.replicated(*HOSTS)
 
 
-def joining(left=alice, right=bob):
+def joining(left=alice, right=bob, to=carol):
     @tc.computation(on=mpc, inputs={"x": left, "y": right})
     def pairs(x, y):
         found = Matching(*(np.stack([z, z], 1).astype(np.uint64) // 100 for z in (x, y)))
         columns = found.rows(0, x), found.rows(1, y / 4) * 4, found.rows(0, x % 2 == 1)
-        return tc.reveal(columns, to=carol)
+        return tc.reveal(columns, to=to)
 
     return pairs
 
@@ -118,19 +122,57 @@ def test_the_audit_rejects_a_key_or_an_order_that_the_receiver_knows(op, positio
         audit(compiled.graph, compiled.circuit.disclosures)
 
 
-def test_a_join_runs_over_the_network(tmp_path):
-    cluster, job = trial_cluster(tmp_path, mpc.names), joining()
-    x, y = rows(5, 1, 9, 7), rows(7, 7, 2, 5)
+@pytest.mark.parametrize(("op", "position"), [("tags", 0), ("tags", 1), ("places", 0)])
+def test_the_audit_rejects_a_key_or_an_order_that_is_sent_as_a_mask(op, position):
+    compiled, _ = last_stage(joining(), rows(1, 2), rows(2, 3))
+    graph = compiled.graph
+    sent = next(x for x in graph.nodes if x.op == "send" and x.args[0].op == op)
+    draw = sent.args[0].args[position]
+    while draw.op != "draw":
+        draw = draw.args[0]
+    message = sent.params[0]._replace(form="masked")
+    graph.nodes.append(replace(draw, op="send", args=(draw,), params=(message,)))
+    with pytest.raises(AuditError, match="not masked"):
+        audit(graph, compiled.circuit.disclosures)
 
-    def run(name, **own):
+
+def over_the_network(folder, job, x, y):
+    """Each party's result or error."""
+    own = {"alice": {"x": x}, "bob": {"y": y}, "carol": {}, "dave": {}}
+    cluster = trial_cluster(folder, list(own))
+
+    def run(name):
         with tc.Party(name, cluster) as party:
-            return party.run(job, **own)
+            try:
+                return party.run(job, **own[name])
+            except tc.PeerError as error:
+                return error
 
-    results = together(
-        {"a": lambda: run("alice", x=x), "b": lambda: run("bob", y=y), "c": lambda: run("carol")}
-    )
-    assert results["a"] == results["b"] == (None, None, None)
-    require_join(results["c"], x, y)
+    return together({name: functools.partial(run, name) for name in own})
+
+
+def test_a_join_runs_over_the_network_with_fresh_keys_for_each_stage(tmp_path, monkeypatch):
+    used, fiber = [], Machine.fiber
+
+    def watched(machine, arrays, keys):
+        used.append(list(keys.values()))
+        return fiber(machine, arrays, keys)
+
+    monkeypatch.setattr(Machine, "fiber", watched)
+    x, y = rows(5, 1, 9, 7), rows(7, 7, 2, 5)
+    results = over_the_network(tmp_path, joining(to=OUTSIDERS[0]), x, y)
+    assert results["alice"] == results["bob"] == results["carol"] == (None, None, None)
+    require_join(results["dave"], x, y)
+    assert max(Counter(itertools.chain(*used)).values()) == 2  # Its holders, in one stage.
+    assert len(used) == 8
+
+
+@pytest.mark.parametrize("size", [-1, 2**40])
+def test_an_impossible_size_stops_all(tmp_path, monkeypatch, size):
+    monkeypatch.setattr(matching, "count", lambda *_: np.int64(size))
+    results = over_the_network(tmp_path, joining(to=OUTSIDERS[0]), rows(1, 2), rows(2, 3))
+    assert all(isinstance(error, tc.PeerError) for error in results.values())
+    assert any(f"a size of {size}" in str(error) for error in results.values())
 
 
 def test_check_follows_a_join():

@@ -92,7 +92,7 @@ class _Audit:
                 self.own[node] = 1 << len(self.own)
                 found |= self.own[node]
             self.draws[node] = found
-        self.spent: set[tuple[Node, str]] = set()
+        self.spent: set[tuple[Node, str]] = set()  # Keys and orders, which may mask nothing else.
         self.openings = {message for node in graph.nodes for message in self.opened_by(node)}
 
     def run(self) -> None:
@@ -144,10 +144,17 @@ class _Audit:
 
     def spends(self, order: Node, receiver: str) -> bool:
         """Whether this is a random order that the receiver lacks, and has seen no trace of."""
-        if order.op != "permutation" or (order, receiver) in self.spent:
+        if order.op != "permutation" or (order.args[0], receiver) in self.spent:
             return False
-        self.spent.add((order, receiver))
-        return self.is_unknown_draw(order.args[0], receiver)
+        return self.is_secret_key(order.args[0], receiver, 64)
+
+    def spends_decoded(self, order: Node, receiver: str) -> bool:
+        return order.op == "decode" and self.spends(order.args[0], receiver)
+
+    def is_secret_key(self, draw: Node, receiver: str, bits: int) -> bool:
+        """It must stay unknown, so no message to this receiver may count it as its mask."""
+        self.spent.add((draw, receiver))
+        return draw.width >= bits and self.is_unknown_draw(draw, receiver)
 
     def is_unknown_draw(self, node: Node, receiver: str) -> bool:
         return (
@@ -183,12 +190,12 @@ class _Audit:
                 return (
                     origin.op == "tags"
                     and (message.receiver, node.source) in self.entitled
-                    and self.is_unknown_draw(origin.args[0], message.receiver)
-                    and self.spends(origin.args[1].args[0], message.receiver)
+                    and self.is_secret_key(origin.args[0], message.receiver, 128)
+                    and self.spends_decoded(origin.args[1], message.receiver)
                 )
             case "places":
-                return origin.op == "places" and self.spends(
-                    origin.args[0].args[0], message.receiver
+                return origin.op == "places" and self.spends_decoded(
+                    origin.args[0], message.receiver
                 )
             case "public":
                 holders = [x.holders for x in origin.args]
@@ -257,4 +264,5 @@ class _Audit:
 
     def can_mask(self, term: Node, message: Node, receiver: str) -> bool:
         is_whole = term.size == message.size and term.width >= message.width
-        return is_whole and self.is_unknown_draw(term, receiver)
+        is_free = (term, receiver) not in self.spent
+        return is_whole and is_free and self.is_unknown_draw(term, receiver)
