@@ -51,7 +51,7 @@ def with_midpoints(x):
 
 
 def on_secrets(function, *inputs):
-    return run_proved(function, *inputs, tuned=False)
+    return run_proved(function, *inputs, tuned=False, owners=HOSTS)
 
 
 CLASSIFIED = {
