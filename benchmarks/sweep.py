@@ -65,7 +65,9 @@ def main() -> None:
     print(f"| Call | {' | '.join(f'{size:,} | ns a byte sent' for size in sizes)} |")
     print(f"|---|{'--:|' * 2 * len(sizes)}")
     for row in (*operations.TABLE, *LAYOUTS):
-        if re.search(args.pattern, row.call) and not re.search("split|_from|np.can|np.reshape", row.call):
+        if re.search(args.pattern, row.call) and not re.search(
+            "split|_from|np.can|np.reshape", row.call
+        ):
             cells = (
                 " | " if size > 10**5 and CUBIC.search(row.call) else timed(row, arrays)
                 for size, arrays in sizes.items()

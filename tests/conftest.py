@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 # Not the user's own cache, and the same at every run, so that a second run compiles little.
@@ -16,3 +17,10 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("tercet")
+
+
+@pytest.fixture(params=["compiled", "by steps"])
+def each_effort(request, monkeypatch):
+    """Every fused loop runs in one way, whatever its size."""
+    for name in "LEAST_SAVING", "SURE_SAVING":
+        monkeypatch.setattr(f"tercet.vm.effort.{name}", 0 if request.param == "compiled" else 1e99)

@@ -10,6 +10,7 @@ import pytest
 
 from tercet.expr import mapping
 from tercet.kernels.base import READ_SLACK, WRITE_SLACK
+from tercet.kernels.elementwise import Elementwise
 from tercet.native.processor import this_processor
 from tercet.native.threads import SCRATCH, Native
 
@@ -70,10 +71,10 @@ def run_reference(kernel, operands):
     return operands
 
 
-def run_tuned(kernel, processor, operands, pieces=1, spill=0):
+def run_tuned(kernel, processor, operands, pieces=1, spill=0, **options):
     """Later pieces run first, so that one which writes into its successor is found out."""
     fenced = [Fenced(as_bytes(data)) for data in operands]
-    form = kernel.tuned(processor)
+    form = kernel.tuned(processor, **options)
     if isinstance(form, Native):
         cuts = sorted({form.units * k // pieces for k in range(pieces + 1)})
         for begin, end in reversed(list(itertools.pairwise(cuts))):
@@ -90,8 +91,9 @@ def assert_matches_reference(kernel, processor, operands=None, spill=0):
     """Only a fused loop may spill: the others fill parts of a storage, side by side."""
     for given in [operands] if operands else [random_operands(kernel), maximal_operands(kernel)]:
         expected = run_reference(kernel, given)
-        for pieces in (1, 5):
-            found = run_tuned(kernel, processor, given, pieces, spill)
+        has_steps = isinstance(kernel, Elementwise) and processor is HOST
+        for pieces, options in (1, {}), (5, {}), *[(2, {"by_steps": True})] * has_steps:
+            found = run_tuned(kernel, processor, given, pieces, spill, **options)
             for slot, pair in enumerate(zip(found, expected, strict=True)):
                 assert np.array_equal(*pair), f"operand {slot} in {pieces} pieces of {kernel}"
 

@@ -105,7 +105,7 @@ def test_one_loop_can_draw_and_digest_under_several_keys(processor):
 
 
 @pytest.mark.parametrize("dtype", [tc.fixed(24, 30), tc.fixed(10, 18, ring=64)], ids=["128", "64"])
-def test_parties_on_different_processors_agree(dtype):
+def test_parties_on_different_processors_agree(dtype, each_effort):
     a, b, c = tc.hosts("a", "b", "c")
 
     @tc.computation(on=tc.replicated(a, b, c, dtype=dtype), inputs={"x": a, "y": b})

@@ -189,7 +189,7 @@ def test_tensors_of_small_and_large_elements(dtype):
 
 
 @both_rings
-def test_the_fused_path(dtype):
+def test_the_fused_path(dtype, each_effort):
     sample = rows(CLOSE, "np.exp(x); np.divide(x, y); np.sin(x); tc.gelu(x)")
     sample += rows(EXACT, "np.bitwise_xor(i, j); np.rint(x)")
     ordering = rows(EXACT, "np.take(v, n); np.argsort(m, stable=True)")

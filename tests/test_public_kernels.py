@@ -17,8 +17,8 @@ import tercet as tc
 from native import HOST, Fenced, as_bytes, each_processor
 from tercet import kernels
 from tercet.kernels import public
-from tercet.kernels.public import checks, matrices, moving, quantised, reducing, reference
 from tercet.kernels.dots import best_dot
+from tercet.kernels.public import checks, matrices, moving, quantised, reducing, reference
 from tercet.native import jit
 from tercet.native.processor import Processor
 from tercet.native.routine import Routine

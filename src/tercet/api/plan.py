@@ -65,9 +65,19 @@ class Plan:
             self._require_disclosures_of(stage.outline)
         else:  # So that `explain` has them.
             trace.program.results += [size for size, _ in trace.sizes.values()]
-        self.compiled = compiler(trace.program, list(trace.parties), trace.secure)
+        self._compiler = compiler
+        self._compiled: Compiled | None = None
         self._idle: dict[str | None, list[Any]] = defaultdict(list)
         self._lock = threading.Lock()
+
+    @property
+    def compiled(self) -> Compiled:
+        """At first use, since a run in one process has none for a plan with placeholders."""
+        if self._compiled is None:
+            with self._lock:
+                args = self.trace.program, list(self.trace.parties), self.trace.secure
+                self._compiled = self._compiled or self._compiler(*args)
+        return self._compiled
 
     def _disclosures(self) -> list[tuple[Any, ...]]:
         nodes = (node for graph in self.trace.program.graphs() for node in graph.nodes)

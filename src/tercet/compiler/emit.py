@@ -13,7 +13,7 @@ from tercet.compiler.fuse import Fused, fuse, is_leaf
 from tercet.compiler.nonces import Nonces
 from tercet.compiler.schedule import Schedule, bindings, holds, operands, own_results
 from tercet.compiler.simplify import itemsize
-from tercet.compiler.trees import Item, Offset, compile_loop
+from tercet.compiler.trees import Blank, Item, compile_loop
 from tercet.expr import loop, packing
 from tercet.expr.loop import Operand
 from tercet.ir.graph import Graph, Node
@@ -252,10 +252,14 @@ class _Writer:
             description.compute(node, node in fused.outputs)
         code, template = compile_loop(tuple(description.operands), tuple(description.items))
         nodes, nonces = list(description.positions), self.shared.nonces
-        arguments = tuple(
-            nonces.of_limb(nodes[x.item // 2], x.item % 2) if isinstance(x, Offset) else x
-            for x in template
-        )
+
+        def filled(blank: Blank) -> int:
+            node, limb = nodes[blank.item // 2], blank.item % 2
+            if node.op == "constant":
+                return int(node.params[0] >> 64 * limb) % 2**64
+            return nonces.of_limb(node, limb)
+
+        arguments = tuple(filled(x) if isinstance(x, Blank) else x for x in template)
         kernel = Elementwise(code, arguments, fused.nodes[0].size)
         self.add(
             Apply(kernel, tuple(buffer for buffer, _ in description.slots)), *description.requires
@@ -320,6 +324,7 @@ class _Loop:
                 self.requires.append(Require(shared.zeroed(1), params[3]))
                 slots.append(self.slot(self.requires[-1].flags, loop.FLAGS))
             params = () if op in ("draw", "digest", "send") else params[:3]
+            params = (bool(params[0]),) if op == "constant" else params
             item = Item(op, params, node.dtype, node.width, args, tuple(slots))
         if is_output and op not in ("check", "digest"):
             buffer = shared.define(node)

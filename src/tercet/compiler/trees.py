@@ -28,8 +28,8 @@ class Item(NamedTuple):
     output: int = -1  # The operand that it is stored in.
 
 
-class Offset(NamedTuple):
-    """Stands for the nonce of an item, which each repeat fills in."""
+class Blank(NamedTuple):
+    """Stands for a limb of an item's nonce or constant, which each repeat fills in."""
 
     item: int
 
@@ -123,28 +123,26 @@ FUSIBLE = frozenset({*_VALUES, "check", "digest"})
 def compile_loop(
     operands: tuple[Operand, ...], items: tuple[Item, ...]
 ) -> tuple[Code, tuple[Any, ...]]:
-    """The code of a loop, and its arguments: numbers, and an `Offset` for each nonce."""
+    """The code of a loop, and its arguments: numbers, and a `Blank` for each that varies."""
     values: list[Limbs] = []
     sinks: list[Sink] = []
     for position, item in enumerate(items):
         args, count = [values[k] for k in item.args], wide.limb_count(item.width)
-        offsets = [
-            Expr("argument", (), UINT64, Offset(2 * position + limb)) for limb in range(count)
-        ]
+        blanks = [Expr("argument", (), UINT64, Blank(2 * position + limb)) for limb in range(count)]
         value: Limbs = ()
         if item.op == "load" and item.dtype == RING:
             value = tuple(loop.load(item.slots[0], limb=limb) for limb in range(count))
         elif item.op == "load":
             value = (loop.load(item.slots[0], item.dtype),)
         elif item.op == "constant":
-            value = wide.number(item.params[0], count) if item.params[0] else (wide.ZERO,)
+            value = tuple(blanks) if item.params[0] else (wide.ZERO,)
         elif item.op == "draw":
             key, counter = item.slots
-            value = tuple(loop.stream(key, counter, offset) for offset in offsets)
+            value = tuple(loop.stream(key, counter, offset) for offset in blanks)
         elif item.op == "digest":
             key, counter, total = item.slots
             sinks.append(
-                Sink("digest", total, (loop.positions(counter, offsets[0]), args[0][0]), key)
+                Sink("digest", total, (loop.positions(counter, blanks[0]), args[0][0]), key)
             )
         elif item.op == "check":
             sinks.append(Sink("flag", item.slots[0], (_flags(item, args[0][0]),)))

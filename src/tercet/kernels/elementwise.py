@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tercet.expr import aes, reference
+from tercet.expr import aes, reference, stepwise
 from tercet.expr.llvm_loop import render_loop
 from tercet.expr.loop import Code, Operand, Step, blocks_used
 from tercet.ir.types import UINT64, Array
@@ -45,15 +45,18 @@ class Elementwise(Kernel):
     def reference(self, operands: Sequence[Array]) -> None:
         reference.run(self.code, self.arguments, self.count, operands)
 
-    def tuned(self, processor: Processor) -> Native | PythonKernel:
+    def tuned(self, processor: Processor, *, by_steps: bool = False) -> Native | PythonKernel:
         if self.code.uses_aes and processor.aes == "openssl":
             return _AroundOpenSSL(self, processor)
         weight = len(self.code.steps) + 10 * len(self.code.counters)
+        scalars, cost = (self.count, *self.arguments), self.count * (0.2 + weight / 60)
+        if by_steps:
+            address = stepwise.driver(processor, len(self.code.operands))
+            scalars = (stepwise.table(processor, self.code).ctypes.data, *scalars)
+        else:
+            address = jit.address_of(render_loop, processor, self.code)
         return Native(
-            jit.address_of(render_loop, processor, self.code),
-            (self.count, *self.arguments),
-            -(-self.count // LANES),
-            self.count * (0.2 + weight / 60),
+            address, scalars, -(-self.count // LANES), cost * (1 + 3 * by_steps), by_steps
         )
 
 

@@ -14,11 +14,14 @@ from tercet.expr import aes
 from tercet.ir.disclosures import Check
 from tercet.ir.errors import RangeError
 from tercet.ir.types import Array
+from tercet.kernels.base import Kernel, PythonKernel
+from tercet.kernels.elementwise import Elementwise
 from tercet.native import jit
 from tercet.native.processor import Processor, this_processor
 from tercet.native.threads import Batch, Native, aligned
 from tercet.vm import bytecode
 from tercet.vm.bytecode import Apply, Block, Buffer, Exchange, KeyName, Program, Require, Tensor
+from tercet.vm.effort import worth_compiling
 from tercet.vm.loans import Loan, lendable
 from tercet.vm.verifier import verify
 
@@ -67,6 +70,7 @@ class Machine:
         verify(program)
         self.program, self._tuned = program, tuned
         self._processor = processor or this_processor()
+        self._compiled = worth_compiling(program)
         self._memory = aligned(program.memory)
         self._start = self._memory.ctypes.data
         for buffer, data in program.constants:
@@ -171,7 +175,7 @@ class Machine:
     def _bind(self, step: bytecode.Instruction) -> Any:
         """A step, or a native call that can join a batch."""
         if isinstance(step, Apply):
-            form = step.kernel.tuned(self._processor) if self._tuned else step.kernel.reference
+            form = self._form(step.kernel)
             for _, _, loan in self._lent(step.operands):
                 loan.overreach = max(loan.overreach, step.kernel.overreach)
             if isinstance(form, Native):
@@ -192,6 +196,13 @@ class Machine:
         if isinstance(step, Require):
             return functools.partial(_require, self.bytes_of(step.flags).data.cast("Q"), step.check)
         return self._passes(*step)
+
+    def _form(self, kernel: Kernel) -> Native | PythonKernel:
+        if not self._tuned:
+            return kernel.reference
+        if isinstance(kernel, Elementwise):
+            return kernel.tuned(self._processor, by_steps=kernel.code not in self._compiled)
+        return kernel.tuned(self._processor)
 
     def _batch(self, calls: list[_Call]) -> Callable[[], Any]:
         batch = Batch([(native, list(map(self._address, operands))) for native, operands in calls])
