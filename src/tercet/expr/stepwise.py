@@ -17,7 +17,7 @@ from tercet.expr.loop import COUNTER, Code, Operand, Step
 from tercet.ir.types import UINT64, Array
 from tercet.native import jit
 from tercet.native.processor import Processor
-from tercet.native.routine import LANES, Routine
+from tercet.native.routine import LANES, Routine, Word
 from tercet.native.threads import SCRATCH
 
 _TILE = 32  # Vectors.
@@ -105,7 +105,7 @@ def _render(processor: Processor, operands: int) -> str:
     code = Routine(processor)
     calls, own = code.pointer(operands), code.stack(8 * 256)
 
-    def entry(position: Any) -> Any:
+    def entry(position: Word | int) -> Word:
         return code.scalar(f"load i64, ptr {code.at(calls, position, 8)}")
 
     with code.loop(code.begin, code.end, _TILE) as tile:
@@ -113,12 +113,12 @@ def _render(processor: Processor, operands: int) -> str:
         # A step finds vector i of a temporary at its address plus i vectors, as with any operand.
         base = code.scalar(f"ptrtoint ptr {code.scratch} to i64") - tile.index * (8 * LANES)
         with code.loop(0, entry(0), carried=["1"], kind="i64") as step:
-            at = code.scalar(f"add i64 {step.carried[0]}, 0")
+            at = Word(code, step.carried[0])
             with code.loop(0, count := entry(at + 1)) as word:
                 place = entry(at + word.index + 2)
                 is_temporary = code.do(f"icmp slt i64 {place}, 0")
                 position = code.do(f"select i1 {is_temporary}, i64 0, i64 {place}")
-                given = code.do(f"load i64, ptr {code.at('%words', position, 8)}")
+                given = code.do(f"load i64, ptr {code.at('%words', Word(code, position), 8)}")
                 value = code.do(f"select i1 {is_temporary}, i64 {base - place}, i64 {given}")
                 code.effect(f"store i64 {value}, ptr {code.at(own, word.index, 8)}")
             routine = code.do(f"inttoptr i64 {entry(at)} to ptr")
