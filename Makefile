@@ -4,6 +4,8 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 	&& echo $$python && break; done)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+# Unlike other installs, an editable one has no bytecode.
+COMPILE := $(BIN)/python -m compileall -q src
 EXAMPLE := examples/joined_patients
 JOB := $(EXAMPLE)/job.py:study visits=$(EXAMPLE)/clinic.csv assays=$(EXAMPLE)/lab.csv
 
@@ -32,8 +34,10 @@ $(BIN)/pip:
 
 .venv/installed: pyproject.toml | $(BIN)/pip
 	$(INSTALL) .
+	$(COMPILE)
 	@touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
 	$(INSTALL) '.[dev]'
+	$(COMPILE)
 	@touch .venv/installed $@

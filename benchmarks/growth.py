@@ -11,7 +11,11 @@ import sys
 import timeit
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+import tercet as tc
 from tercet_driver import ALL, build
 from workloads import WORKLOADS
 
@@ -32,6 +36,22 @@ def measure(name: str, times: int) -> str:
     )
 
 
+def variance(count: int = 10**8) -> str:
+    first, second, third = tc.hosts("first", "second", "third")
+
+    @tc.computation(on=tc.replicated(first, second, third), inputs={"x": first, "y": second})
+    def job(x: Any, y: Any) -> Any:
+        return tc.reveal(np.var(x + y), to=third)
+
+    x, y = np.random.default_rng(0).normal(size=(2, count))
+    seconds = timeit.timeit(lambda: job(x, y), number=1)
+    return (
+        f"The variance of {count:.0e} values, of which each owner has {x.nbytes / 1e6:,.0f} MB: "
+        f"{seconds:.1f} s, and {resident('VmHWM') / 1e6:,.0f} MB for the whole process "
+        f"({sum(job.explain(x, y).memory.values()) / 1e6:,.0f} predicted)"
+    )
+
+
 def main() -> None:
     print("| Workload | ms | Peak, MB | Predicted | 10x: ms | Peak, MB | Predicted |")
     print("|---|--:|--:|--:|--:|--:|--:|")
@@ -39,6 +59,7 @@ def main() -> None:
     with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
         for name in sys.argv[1:] or WORKLOADS:
             print(f"| {name} | {' | '.join(pool.map(measure, [name] * 2, [1, 10]))} |", flush=True)
+        print(f"\n{pool.submit(variance).result()}")
 
 
 if __name__ == "__main__":

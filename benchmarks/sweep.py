@@ -47,7 +47,7 @@ def timed(row: Any, arrays: dict[str, Any]) -> str:
         return operations.evaluated(row.call, dict(zip(row.operands, args, strict=True)))
 
     function = with_signature(function, row.operands)
-    computation = computation_of(function, owners=operations.OUTSIDERS)
+    computation = computation_of(function)
     inputs = [arrays[name] for name in row.operands]
     first = timeit.timeit(lambda: computation(*inputs), number=1)
     seconds = min(timeit.repeat(lambda: computation(*inputs), number=1, repeat=1 + 4 * (first < 3)))

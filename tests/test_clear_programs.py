@@ -1,7 +1,9 @@
 """Wholly clear programs: fused loops, branches, and memory that is lent to the kernels."""
 
 import ctypes
+import gc
 import mmap
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -202,6 +204,16 @@ def test_large_arrays_are_neither_changed_nor_shared_with_results():
     np.testing.assert_equal(second, function(x[::-1]))
     arrays = [x, *first, *second]
     assert not any(np.shares_memory(a, b) for k, a in enumerate(arrays) for b in arrays[:k])
+
+
+def test_a_result_is_freed_as_soon_as_its_caller_drops_it():
+    computation, x = at_alice(lambda x: x * 2), np.ones(50_000)
+    gc.disable()
+    try:
+        memory = weakref.ref(computation(x).base)
+        assert memory() is None
+    finally:
+        gc.enable()
 
 
 def test_no_kernel_reads_past_the_last_page_of_an_input():

@@ -61,17 +61,22 @@ class Results:
 
     def filled(self, outputs: Mapping[int, Array], encodings: Mapping[Node, Any], run: str) -> Any:
         """In the function's own nesting, with None for those that are missing."""
+        return self._filled(self._nest, outputs, encodings, run)
 
+    def _filled(
+        self, nest: Any, outputs: Mapping[int, Array], encodings: Mapping[Node, Any], run: str
+    ) -> Any:
+        # A closure that called itself would be a cycle, and keep the results until a collection.
         def result(leaf: Any) -> Any:
             if isinstance(leaf, _ContainerResult):
-                return leaf.assemble(nests.transform(result, leaf.parts))
+                return leaf.assemble(self._filled(leaf.parts, outputs, encodings, run))
             if isinstance(leaf, _KeptResult):
                 return self._kept(leaf, outputs, encodings[leaf.node], run)
             if not isinstance(leaf, Hole):
                 return copy.copy(leaf)
             return outputs[leaf.position][()] if leaf.position in outputs else None
 
-        return nests.transform(result, self._nest)
+        return nests.transform(result, nest)
 
     def _kept(
         self, result: _KeptResult, outputs: Mapping[int, Array], encoding: Any, run: str
