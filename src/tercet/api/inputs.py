@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tercet.api.bundles import FROM_OUTLINE, Bound, Bundle, as_bundle
 from tercet.frontend.privacy import checked_bound
 from tercet.ir import nests
+from tercet.ir.arrays import plain_array
 from tercet.ir.errors import InputError, TraceError
 from tercet.ir.placements import Encrypted, Host, Placement, Replicated
 from tercet.ir.types import Array
@@ -110,12 +109,7 @@ def name_of(name: str, part: str) -> str:
 
 
 def as_array(name: str, value: Any) -> Array:
-    if np.ma.is_masked(value):
-        raise InputError(f"the input {name!r} has masked elements; fill or drop them first")
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise InputError(f"the input {name!r} is not an array: {error}") from None
+    array = plain_array(value, f"the input {name!r}")
     if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
         raise InputError(
             f"the input {name!r} must hold booleans, integers or floats of up to 64 bits, "

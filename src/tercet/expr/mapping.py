@@ -14,6 +14,7 @@ from tercet.expr.inference import typed
 from tercet.expr.loop import load
 from tercet.expr.strided import MOST_OPERANDS, Layout, walk
 from tercet.expr.tree import Expr, in_order, require_type
+from tercet.ir.arrays import plain_array
 from tercet.ir.errors import ExpressionError
 from tercet.ir.types import Array, Shape
 from tercet.native.array_calls import ArrayCall, Form, FormCheck
@@ -90,12 +91,7 @@ def _trees(trees: Any) -> tuple[Expr, ...]:
 
 
 def _array(value: Any) -> Array:
-    if np.ma.is_masked(value):
-        raise ExpressionError("an array has masked elements; fill or drop them first")
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise ExpressionError(f"an operand is not an array: {error}") from None
+    array = plain_array(value, "an operand", ExpressionError)
     return array.astype(require_type(array.dtype), copy=False)
 
 

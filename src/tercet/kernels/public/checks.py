@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tercet.expr.tree import bit_pattern, from_pattern
+from tercet.ir.arrays import plain_array
 from tercet.ir.errors import InputError
 from tercet.ir.types import Array, Shape
 
@@ -22,14 +23,7 @@ CONDITIONS = "b1 i1 u1", "booleans or one-byte integers"
 
 def array(value: Any, name: str, types: tuple[str, str] = ANY) -> Array:
     """In this processor's byte order."""
-    if type(value) is not np.ndarray:
-        if np.ma.is_masked(value):
-            raise InputError(f"{name} has masked elements; fill or drop them first")
-        try:
-            value = np.asarray(value)
-        except ValueError as error:
-            raise InputError(f"{name} is not an array: {error}") from None
-    found: Array = value
+    found = value if type(value) is np.ndarray else plain_array(value, name)
     dtype = found.dtype
     if f"{dtype.kind}{dtype.itemsize} " not in f"{types[0]} ":
         raise InputError(f"{name} must hold {types[1]}, not {dtype}")
