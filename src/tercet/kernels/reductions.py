@@ -86,6 +86,12 @@ def _render_contraction(
     return code.text()
 
 
+def block_span(position: Word, size: int, length: Word) -> tuple[Word, Word]:
+    """Where a block starts along an axis, and its length: the last one may be short."""
+    start = position * size
+    return start, (length - start).at_most(size)
+
+
 def store_some(
     code: Routine, address: str, itemsize: int, limbs: Sequence[str], count: Word | int
 ) -> None:

@@ -21,7 +21,7 @@ from tercet.expr.tree import Expr, apply, argument, bit_pattern, bitcast, consta
 from tercet.ir.types import FLOAT64, INT64, UINT64, Array
 from tercet.kernels.base import Extent, Kernel
 from tercet.kernels.dots import best_dot
-from tercet.kernels.reductions import store_some
+from tercet.kernels.reductions import block_span, store_some
 from tercet.native import jit
 from tercet.native.processor import Processor
 from tercet.native.routine import LANES, Routine, Word
@@ -247,14 +247,8 @@ def _render_product(processor: Processor, itemsize: int) -> str:
 
     with code.loop(code.begin, code.end) as units:
         batch, panels = units.index // (down * across), (columns + (_PANEL - 1)) // _PANEL
-        top, side = (
-            units.index // across % down * _BLOCK_ROWS,
-            units.index % across * _BLOCK_COLUMNS,
-        )
-        height, breadth = (
-            (rows - top).at_most(_BLOCK_ROWS),
-            (columns - side).at_most(_BLOCK_COLUMNS),
-        )
+        top, height = block_span(units.index // across % down, _BLOCK_ROWS, rows)
+        side, breadth = block_span(units.index % across, _BLOCK_COLUMNS, columns)
         with (
             code.loop(0, primes) as prime,
             code.loop(0, breadth, _PANEL) as column,

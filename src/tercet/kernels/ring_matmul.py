@@ -10,7 +10,7 @@ from tercet.expr.loop import load
 from tercet.ir.types import Array
 from tercet.kernels.base import Extent, Kernel
 from tercet.kernels.digits import Scheme, best_scheme
-from tercet.kernels.reductions import contraction, store_some
+from tercet.kernels.reductions import block_span, contraction, store_some
 from tercet.native import jit
 from tercet.native.processor import Processor
 from tercet.native.routine import LANES, WORDS, Routine, Word
@@ -171,14 +171,8 @@ def _render(processor: Processor, scheme: Scheme, itemsizes: tuple[int, int, int
     blocks = _Blocks(code, scheme, itemsizes)
     with code.loop(code.begin, code.end) as units:
         batch = units.index // (down * across)
-        top, side = (
-            units.index // across % down * _BLOCK_ROWS,
-            units.index % across * _BLOCK_COLUMNS,
-        )
-        height, breadth = (
-            (rows - top).at_most(_BLOCK_ROWS),
-            (columns - side).at_most(_BLOCK_COLUMNS),
-        )
+        top, height = block_span(units.index // across % down, _BLOCK_ROWS, rows)
+        side, breadth = block_span(units.index % across, _BLOCK_COLUMNS, columns)
         with code.loop(0, length, _SLAB) as slab:
             depth = (length - slab.index).at_most(_SLAB)
             kept = code.splat(slab.index.at_most(1) * -1)
