@@ -74,8 +74,7 @@ def decrypt(circuit: Circuit, placement: Encrypted, node: Node, operands: Sequen
     )
 
     def step(op: str, function: Any, args: Sequence[Node], dtype: Any, shape: Shape) -> Node:
-        template: Any = (tuple(map(Hole, range(len(args)))), {})
-        call = NumpyCall(op, function, template, f"({exchange})")
+        call = NumpyCall.of(op, function, len(args), f"({exchange})")
         return circuit.add(op, args, (call,), dtype, shape, args[0].holders)
 
     request = circuit.add("literal", (), (_NOTHING,), UINT64, (0,), at_evaluator)
