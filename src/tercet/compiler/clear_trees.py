@@ -33,7 +33,7 @@ _LOGICAL = {
     np.logical_not: "logical_not",
 }
 _ACTIVATIONS = {"sigmoid": "sigmoid", "erf": "erf", "gelu": "gelu_erf", "rsqrt": "rsqrt"}
-_CHEAP_POWERS = (-1, 1, 2, 3, 4)  # NumPy's own general power is as fast as ours.
+_CHEAP_POWERS = (-1, 1, 2, 3, 4)  # Other powers are left to NumPy.
 
 
 def tree_of(call: NumpyCall, operands: Sequence[Expr], dtype: np.dtype[Any]) -> Expr | None:
