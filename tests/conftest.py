@@ -22,5 +22,5 @@ settings.load_profile("tercet")
 @pytest.fixture(params=["compiled", "by steps"])
 def each_effort(request, monkeypatch):
     """Every fused loop runs in one way, whatever its size."""
-    for name in "LEAST_SAVING", "SURE_SAVING":
+    for name in "LEAST_SAVING", "SURE_SAVING", "_COST":
         monkeypatch.setattr(f"tercet.vm.effort.{name}", 0 if request.param == "compiled" else 1e99)

@@ -47,7 +47,8 @@ _scratch = Fenced(np.full(SCRATCH, _RUBBISH, np.uint8), 0)
 
 
 def call(native, addresses, begin, end):
-    words = np.array([*addresses, *(x % 2**64 for x in native.scalars)], np.uint64)
+    scalars = (x % 2**64 for x in native.scalars)
+    words = np.array([len(addresses), *addresses, *scalars], np.uint64)[1:]
     routine = ctypes.CFUNCTYPE(None, *[ctypes.c_uint64] * 4)(native.address)
     routine(words.ctypes.data, begin, end, _scratch.address if native.uses_scratch else 0)
 

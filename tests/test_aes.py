@@ -9,7 +9,7 @@ from tercet.expr import aes, loop
 from tercet.expr.loop import COUNTER, DIGEST, KEY, Operand, Sink
 from tercet.expr.tree import argument
 from tercet.kernels.base import WRITE_SLACK
-from tercet.kernels.elementwise import Elementwise
+from tercet.kernels.loops import Loop
 from tercet.native import jit
 from tercet.native.threads import Native
 from tercet.runtime.local import LocalParties
@@ -43,12 +43,12 @@ def schedule(key, processor):
 
 def stream_kernel(count, offset):
     sink = Sink("store", 2, (loop.stream(0, 1, argument(offset)),))
-    return Elementwise(*loop.linearise([KEY, COUNTER, Operand("dense", 8)], [sink]), count)
+    return Loop(*loop.linearise([KEY, COUNTER, Operand("dense", 8)], [sink]), count)
 
 
 def digest_kernel(count, offset):
     sink = Sink("digest", 3, (loop.positions(1, argument(offset)), loop.load(2)), 0)
-    return Elementwise(*loop.linearise([KEY, COUNTER, Operand("dense", 8), DIGEST], [sink]), count)
+    return Loop(*loop.linearise([KEY, COUNTER, Operand("dense", 8), DIGEST], [sink]), count)
 
 
 def test_the_reference_stream_is_the_standard_counter_mode():
@@ -101,7 +101,7 @@ def test_one_loop_can_draw_and_digest_under_several_keys(processor):
     code = loop.linearise([KEY, KEY, COUNTER, Operand("dense", 13), DIGEST, DIGEST], sinks)
     keys = [schedule(key, processor) for key in (NIST_KEY, bytes(range(16)))]
     operands = [*keys, words(77), np.zeros(13 * 75, np.uint8), words(0, 0), words(0, 0)]
-    assert_matches_reference(Elementwise(*code, 75), processor, operands, WRITE_SLACK)
+    assert_matches_reference(Loop(*code, 75), processor, operands, WRITE_SLACK)
 
 
 @pytest.mark.parametrize("dtype", [tc.fixed(24, 30), tc.fixed(10, 18, ring=64)], ids=["128", "64"])

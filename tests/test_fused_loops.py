@@ -22,7 +22,7 @@ from tercet.expr.ops import OPS
 from tercet.expr.tree import apply, argument, cast, constant, in_order, select
 from tercet.ir.types import BOOL, FLOAT64, UINT64
 from tercet.kernels.base import WRITE_SLACK
-from tercet.kernels.elementwise import Elementwise
+from tercet.kernels.loops import Loop
 from tercet.native.threads import Native
 
 DTYPES = [np.dtype(name) for name in ("?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8")]
@@ -41,7 +41,7 @@ def storing(arrays, trees):
     operands = [*arrays, *(np.zeros(count, tree.dtype) for tree in trees)]
     sinks = [Sink("store", len(arrays) + k, (tree,)) for k, tree in enumerate(trees)]
     code = loop.linearise([Operand("dense", x.itemsize) for x in operands], sinks)
-    return Elementwise(*code, count), operands
+    return Loop(*code, count), operands
 
 
 def awkward_values(dtype):
@@ -64,7 +64,7 @@ def test_items_of_every_size_are_loaded_and_stored(processor, itemsize):
         Sink("store", 5, limbs(2, 8)),
     ]
     for count in (1, 8, 67):
-        kernel = Elementwise(*loop.linearise(operands, sinks), count)
+        kernel = Loop(*loop.linearise(operands, sinks), count)
         assert_matches_reference(kernel, processor, spill=WRITE_SLACK)
 
 
@@ -129,7 +129,7 @@ def test_half_precision_needs_no_c_library(processor):
 @pytest.mark.parametrize("count", [1, 63, 64, 65, 201])
 def test_bits_and_indices(processor, count):
     sink = Sink("store", 1, (load(0) + (loop.INDEX << 1),))
-    kernel = Elementwise(*loop.linearise([Operand("bits", 8), Operand("dense", 2)], [sink]), count)
+    kernel = Loop(*loop.linearise([Operand("bits", 8), Operand("dense", 2)], [sink]), count)
     assert_matches_reference(kernel, processor, spill=WRITE_SLACK)
 
 
@@ -138,7 +138,7 @@ def test_bits_and_indices(processor, count):
 def test_flags_gather_every_element_and_no_padding(processor, count):
     code = loop.linearise([Operand("dense", 8), FLAGS], [Sink("flag", 1, (load(0),))])
     operands = [1 << np.arange(count, dtype=UINT64), np.array([2**40], UINT64)]
-    found = run_tuned(Elementwise(*code, count), processor, operands, pieces=2)[1]
+    found = run_tuned(Loop(*code, count), processor, operands, pieces=2)[1]
     assert found.view(UINT64).tolist() == [2**40 + 2**count - 1]
 
 
@@ -163,7 +163,7 @@ def evaluate(build, sizes, *columns, processor=None):
     """The integers that trees over the columns give: in machine code, or else by NumPy."""
     operands = [Operand("dense", size) for size in (*sizes, 16)]
     sink = Sink("store", len(sizes), build(*itertools.starmap(limbs, enumerate(sizes))))
-    kernel = Elementwise(*loop.linearise(operands, [sink]), len(columns[0]))
+    kernel = Loop(*loop.linearise(operands, [sink]), len(columns[0]))
     data = [*map(packing.from_integers, columns, sizes), np.zeros(16 * kernel.count, np.uint8)]
     if processor:
         data = run_tuned(kernel, processor, data, spill=WRITE_SLACK)

@@ -15,8 +15,8 @@ from tercet.expr.tree import apply, argument, cast
 from tercet.ir.types import FLOAT64, UINT64
 from tercet.ir.views import View
 from tercet.kernels import copying
-from tercet.kernels.elementwise import Elementwise
 from tercet.kernels.indexing import Index, Permutation
+from tercet.kernels.loops import Loop
 from tercet.kernels.planes import Planes
 from tercet.kernels.reductions import RunningSum, Sum
 from tercet.kernels.ring_matmul import Matmul
@@ -94,7 +94,7 @@ def test_every_kernel_family_compiles(processor, monkeypatch):
     monkeypatch.setattr(jit, "address_of", lambda render, *args: texts.append(render(*args)) or 0)
     row = View.of((20,))
     kernels = [
-        Elementwise(*busy_loop(), 20),
+        Loop(*busy_loop(), 20),
         *(Matmul((1, 20, 20, 20), 8 * size, (size,) * 3) for size in (4, 8, 16)),
         Matmul((1, 20, 20, 1), 128, (16, 5, 16)),
         Sum((2, 3, 4), (7, 9)),

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from tercet.expr import aes, loop
-from tercet.expr.loop import COUNTER, DIGEST, KEY, Operand, Sink, load
-from tercet.expr.tree import argument
+from tercet.expr import aes
+from tercet.expr.items import Item, Recipe
+from tercet.expr.loop import COUNTER, DIGEST, KEY, Operand, load
 from tercet.ir.errors import BytecodeError
-from tercet.ir.types import UINT64
+from tercet.ir.types import RING, UINT64
 from tercet.ir.views import View
 from tercet.kernels.base import READ_SLACK, WRITE_SLACK
 from tercet.kernels.copying import Copy
@@ -32,8 +32,12 @@ from tercet.vm.verifier import verify
 NAME, ROW, DENSE = KeyName(frozenset("ab")), View.of((8,)), Operand("dense", 8)
 
 
-def fused(operands, *sinks, count=8):
-    return Elementwise(*loop.linearise(operands, sinks), count)
+def item(op, *args, **wiring):
+    return Item(op, (), RING, 64, args, **wiring)
+
+
+def fused(operands, *items, numbers=(), count=8):
+    return Elementwise(Recipe(tuple(operands), items), numbers, count)
 
 
 def move(source, target, kernel=None):
@@ -70,13 +74,14 @@ class Sample:
         return Buffer(len(self.sizes) - 1, length, itemsize)
 
     def draw(self, block, offset, target):
-        sink = Sink("store", 3, (loop.stream(0, 1, argument(offset)) + load(2),))
-        kernel = fused([KEY, COUNTER, DENSE, DENSE], sink)
+        items = item("draw", slots=(0, 1), numbers=1), item("load", slots=(2,))
+        items += (item("add", 0, 1, output=3),)
+        kernel = fused([KEY, COUNTER, DENSE, DENSE], *items, numbers=(offset,))
         return Apply(kernel, (self.key, block.counter, self.x, target))
 
     def digest(self, offset):
-        sink = Sink("digest", 3, (loop.positions(1, argument(offset)), load(2)), 0)
-        kernel = fused([KEY, COUNTER, DENSE, DIGEST], sink)
+        items = item("load", slots=(2,)), item("digest", 0, slots=(0, 1, 3), numbers=1)
+        kernel = fused([KEY, COUNTER, DENSE, DIGEST], *items, numbers=(offset,))
         return Apply(kernel, (self.key, self.main.counter, self.x, self.total))
 
     def first(self, *steps):
@@ -133,7 +138,7 @@ def spoil_the_first_half(s):
 
 
 def store_twice(s, first, second):
-    kernel = fused([DENSE] * 3, Sink("store", 1, (load(0),)), Sink("store", 2, (load(0) + 1,)))
+    kernel = fused([DENSE] * 3, item("load", slots=(0,), output=1), item("add", 0, 0, output=2))
     s.first(Apply(kernel, (s.x, first, second)))
 
 

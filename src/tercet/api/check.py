@@ -20,6 +20,7 @@ from tercet.ir.placements import Replicated
 from tercet.ir.source import Source
 from tercet.ir.types import BOOL, FLOAT64, Array, Fixed
 from tercet.runtime.local import LocalParties
+from tercet.vm.effort import for_one_run
 
 if TYPE_CHECKING:
     from tercet.api.computation import Computation
@@ -58,8 +59,10 @@ class ProbedRun:
         self.watched = probed.watched
         self.results: Any = None
         self.refusal: RangeError | None = None
+        with for_one_run():
+            parties = LocalParties(probed, tuned=tuned)
         try:
-            self.results = self.plan.results(LocalParties(probed, tuned=tuned).run(self._arrays))
+            self.results = self.plan.results(parties.run(self._arrays))
         except RangeError as error:
             self.refusal = error
 

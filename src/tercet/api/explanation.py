@@ -20,7 +20,7 @@ from tercet.ir.source import Source
 from tercet.vm import listing
 
 
-class Stage(StrEnum):
+class Phase(StrEnum):
     LOGICAL = auto()
     LOWERED = auto()
     BYTECODE = auto()
@@ -81,15 +81,15 @@ class Explanation:
 
     def stage(self, name: str) -> str:
         """The program at one stage of compiling: logical, lowered, bytecode or llvm."""
-        if name not in Stage.__members__.values():
-            raise InputError(f"the stages are {', '.join(Stage)}, not {name!r}")
+        if name not in Phase.__members__.values():
+            raise InputError(f"the stages are {', '.join(Phase)}, not {name!r}")
         compiled = self._plan.compiled
-        if name in (Stage.LOGICAL, Stage.LOWERED):
+        if name in (Phase.LOGICAL, Phase.LOWERED):
             return printing.text(
-                self._plan.trace.program if name == Stage.LOGICAL else compiled.graph
+                self._plan.trace.program if name == Phase.LOGICAL else compiled.graph
             )
         programs = map(compiled.program, self.parties)
-        if name == Stage.LLVM:
+        if name == Phase.LLVM:
             return listing.llvm_text(programs)
         return "\n\n".join(map(listing.bytecode_text, programs))
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tercet.api.explanation import Stage
+from tercet.api.explanation import Phase
 from tercet.cli.arguments import Assignments, parse_arguments
 from tercet.cli.job import JobReference, load_job
 from tercet.cli.mistakes import reported
@@ -16,7 +16,7 @@ def explain(
     job: JobReference,
     assignments: Assignments = None,
     stage: Annotated[
-        Stage | None, typer.Option(help="Print the program at this stage of compiling instead.")
+        Phase | None, typer.Option(help="Print the program at this stage of compiling instead.")
     ] = None,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also draw the job, as PNG, SVG or PDF.")

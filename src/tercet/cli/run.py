@@ -15,6 +15,7 @@ from tercet.cli.options import GIB, KeyFile, MemoryLimit, Timeout
 from tercet.cli.progress import progress_bar
 from tercet.ir.errors import InputError
 from tercet.runtime.files import check_folder, write_results
+from tercet.vm.effort import for_one_run
 
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")]
 LoneParty = Annotated[
@@ -61,7 +62,7 @@ def party_of(
 
 
 def execute(computation: Computation, arguments: Arguments, party: Party | None, out: Path) -> None:
-    with progress_bar(computation.name) as progress:
+    with progress_bar(computation.name) as progress, for_one_run():
         if party:
             results = party.main.run(computation, arguments.values, progress)
         else:

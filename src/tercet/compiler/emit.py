@@ -13,9 +13,10 @@ from tercet.compiler.fuse import Fused, fuse, is_leaf
 from tercet.compiler.nonces import Nonces
 from tercet.compiler.schedule import Schedule, bindings, holds, operands, own_results
 from tercet.compiler.simplify import itemsize
-from tercet.compiler.trees import Blank, Item, compile_loop
 from tercet.expr import loop, packing
-from tercet.expr.loop import Operand
+from tercet.expr.items import Item, recipe
+from tercet.expr.loop import Layout, Operand
+from tercet.expr.wide import limb_count
 from tercet.ir.graph import Graph, Node
 from tercet.ir.types import UINT64, Array
 from tercet.ir.views import View
@@ -247,45 +248,34 @@ class _Writer:
                 self.add(*select.instructions(node, sources, shared.define(node), shared.new))
 
     def loop(self, fused: Fused) -> None:
-        description = _Loop(self)
+        own = _Loop(self)
         for node in fused.nodes:
-            description.compute(node, node in fused.outputs)
-        code, template = compile_loop(tuple(description.operands), tuple(description.items))
-        nodes, nonces = list(description.positions), self.shared.nonces
-
-        def filled(blank: Blank) -> int:
-            node, limb = nodes[blank.item // 2], blank.item % 2
-            if node.op == "constant":
-                return int(node.params[0] >> 64 * limb) % 2**64
-            return nonces.of_limb(node, limb)
-
-        arguments = tuple(filled(x) if isinstance(x, Blank) else x for x in template)
-        kernel = Elementwise(code, arguments, fused.nodes[0].size)
-        self.add(
-            Apply(kernel, tuple(buffer for buffer, _ in description.slots)), *description.requires
+            own.compute(node, node in fused.outputs)
+        buffers, layouts = zip(*own.slots, strict=True)
+        kernel = Elementwise(
+            recipe(layouts, tuple(own.items)), tuple(own.numbers), fused.nodes[0].size
         )
+        self.add(Apply(kernel, buffers), *own.requires)
 
 
 class _Loop:
-    """Describes a group of nodes as items and operands."""
+    """Describes a group of nodes as items, operands and numbers."""
 
     def __init__(self, writer: _Writer) -> None:
         self.writer, self.shared = writer, writer.shared
         self.items: list[Item] = []
+        self.numbers: list[int] = []
         self.positions: dict[Node, int] = {}
         self.slots: dict[tuple[Buffer, Operand], int] = {}
         self.requires: list[Require] = []
-
-    @property
-    def operands(self) -> list[Operand]:
-        return [operand for _, operand in self.slots]
 
     def slot(self, buffer: Buffer, operand: Operand) -> int:
         return self.slots.setdefault((buffer, operand), len(self.slots))
 
     def place(self, node: Node, item: Item) -> int:
+        self.positions[node] = position = len(self.items)
         self.items.append(item)
-        return self.positions.setdefault(node, len(self.positions))
+        return position
 
     def read(self, node: Node) -> int:
         if node in self.positions:
@@ -296,37 +286,45 @@ class _Loop:
             return self.compute(node, False)
         return self.place(node, self.load(node, self.writer.buffer(node), "dense"))
 
-    def load(self, node: Node, buffer: Buffer, layout: str) -> Item:
-        slot = self.slot(buffer, Operand(layout, buffer.itemsize))  # type: ignore[arg-type]
+    def load(self, node: Node, buffer: Buffer, layout: Layout) -> Item:
+        slot = self.slot(buffer, Operand(layout, buffer.itemsize))
         width = 128 if min(node.width, 8 * buffer.itemsize) > 64 and node.is_ring else 64
         return Item("load", (), node.dtype, width, (), (slot,))
 
     def compute(self, node: Node, is_output: bool) -> int:
-        op, params, shared = node.op, node.params, self.shared
-        if op == "unpack":
-            item = self.load(node, self.writer.buffer(node.args[0]), "bits")
-        elif op == "view":
-            base = self.writer.buffer(node.args[0])
-            item = self.load(
-                node, base._replace(length=1, first=base.first + params[0].offset), "single"
-            )
-        else:
-            args = tuple(map(self.read, node.args[: 1 if op in ("send", "decode") else None]))
-            slots: list[int] = []
-            if op in ("draw", "digest"):
-                slots += [self.slot(shared.key(params[0]), loop.KEY)]
-                slots += [self.slot(self.writer.block.counter, loop.COUNTER)]
-            if op == "digest":
-                slots.append(
-                    self.slot(Buffer(shared.digests.storage, 1, 16, params[1]), loop.DIGEST)
-                )
-            if op == "check":
-                self.requires.append(Require(shared.zeroed(1), params[3]))
-                slots.append(self.slot(self.requires[-1].flags, loop.FLAGS))
-            params = () if op in ("draw", "digest", "send") else params[:3]
-            params = (bool(params[0]),) if op == "constant" else params
-            item = Item(op, params, node.dtype, node.width, args, tuple(slots))
-        if is_output and op not in ("check", "digest"):
-            buffer = shared.define(node)
+        item = self.item(node)
+        if is_output and node.op not in ("check", "digest"):
+            buffer = self.shared.define(node)
             item = item._replace(output=self.slot(buffer, Operand("dense", buffer.itemsize)))
         return self.place(node, item)
+
+    def item(self, node: Node) -> Item:
+        op, params, shared, limbs = node.op, node.params, self.shared, limb_count(node.width)
+        if op == "unpack":
+            return self.load(node, self.writer.buffer(node.args[0]), "bits")
+        if op == "view":
+            base = self.writer.buffer(node.args[0])
+            first = base._replace(length=1, first=base.first + params[0].offset)
+            return self.load(node, first, "single")
+        args = tuple(map(self.read, node.args[: 1 if op in ("send", "decode") else None]))
+        slots: list[int] = []
+        numbers: list[int] = []
+        if op == "constant" and not params[0]:
+            op = "zero"
+        elif op == "constant":
+            numbers = [(params[0] >> 64 * limb) % 2**64 for limb in range(limbs)]
+        elif op == "check":
+            self.requires.append(Require(shared.zeroed(1), params[3]))
+            slots = [self.slot(self.requires[-1].flags, loop.FLAGS)]
+        elif op in ("draw", "digest"):
+            slots += [self.slot(shared.key(params[0]), loop.KEY)]
+            slots += [self.slot(self.writer.block.counter, loop.COUNTER)]
+            if op == "digest":
+                total, limbs = Buffer(shared.digests.storage, 1, 16, params[1]), 1
+                slots += [self.slot(total, loop.DIGEST)]
+            numbers = [shared.nonces.of_limb(node, limb) for limb in range(limbs)]
+        self.numbers += numbers
+        # The less an item says, the more loops are alike.
+        params = () if numbers or op == "send" else params[:3]
+        width = node.width if op in ("bits", "send") else 64 * limbs
+        return Item(op, params, node.dtype, width, args, tuple(slots), len(numbers))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tercet.compiler.schedule import operands
-from tercet.compiler.trees import FUSIBLE
+from tercet.expr.items import FUSIBLE
 from tercet.ir.graph import Graph, Node
 
 _LARGEST = 64  # Nodes in a loop: a larger one spills registers, and is less likely to repeat.

@@ -14,11 +14,13 @@ from tercet.expr.tree import Expr, from_rows, in_order
 from tercet.ir.types import UINT64
 from tercet.native.routine import LANES
 
+Layout = Literal["dense", "bits", "single"]
+
 
 class Operand(NamedTuple):
     """`dense` has an item for each element, `bits` a bit for each, and `single` one item."""
 
-    layout: Literal["dense", "bits", "single"]
+    layout: Layout
     itemsize: int
 
     def size(self, count: int) -> int:
@@ -92,14 +94,14 @@ class Code:
         return from_rows(self.steps)
 
     @functools.cached_property
-    def counters(self) -> list[tuple[int, int, bool]]:
-        """For each stream and digest: its counter's slot, its offset's argument, its kind."""
-        ends = [(step.args[0], False) for step in self.steps if step.op == "stream"]
-        ends += [(trees[0], True) for kind, _, trees, _ in self.sinks if kind == "digest"]
+    def counters(self) -> list[tuple[int, int]]:
+        """For each stream and then each digest: its counter's slot, and its offset's argument."""
+        ends = [step.args[0] for step in self.steps if step.op == "stream"]
+        ends += [trees[0] for kind, _, trees, _ in self.sinks if kind == "digest"]
         found = []
-        for position, is_digest in ends:
+        for position in ends:
             base, offset = (self.steps[k] for k in self.steps[position].args)
-            found.append((self.steps[base.args[0]].value[0], offset.value, is_digest))
+            found.append((self.steps[base.args[0]].value[0], offset.value))
         return found
 
 

@@ -1,20 +1,17 @@
-"""A fused loop as a kernel."""
+"""A party's fused element-wise work as a kernel: one compiled loop, or one op after another."""
 
 from __future__ import annotations
 
-import ctypes
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from tercet.expr import aes, reference, stepwise
-from tercet.expr.llvm_loop import render_loop
-from tercet.expr.loop import Code, Operand, Step, blocks_used
-from tercet.ir.types import UINT64, Array
+from tercet.expr import stepwise
+from tercet.expr.items import Blank, Recipe
+from tercet.expr.loop import blocks_used
+from tercet.ir.types import Array
 from tercet.kernels.base import Extent, Kernel, PythonKernel
-from tercet.native import jit
+from tercet.kernels.loops import Loop, extents_of
 from tercet.native.processor import Processor
 from tercet.native.routine import LANES
 from tercet.native.threads import Native
@@ -22,88 +19,44 @@ from tercet.native.threads import Native
 
 @dataclass(frozen=True)
 class Elementwise(Kernel):
-    code: Code
-    arguments: tuple[int, ...]
+    recipe: Recipe
+    numbers: tuple[int, ...]
     count: int
 
     @property
     def extents(self) -> Sequence[Extent]:
-        return _extents(self.code, self.count)
+        return _extents(self.recipe, self.count)
 
     @property
     def overreach(self) -> int:
         return 16 * (-self.count % LANES)
 
     @property
-    def counters(self) -> list[tuple[int, int, int]]:
-        """The counter's slot and the blocks after it, for each stream and then each digest."""
+    def counters(self) -> list[tuple[int, int, int, bool]]:
+        """For each stream and digest: its counter's slot, the blocks after it, and its kind."""
         return [
-            (slot, start := self.arguments[offset], start + blocks_used(self.count, is_digest))
-            for slot, offset, is_digest in self.code.counters
+            (slot, start := self.numbers[k], start + blocks_used(self.count, is_digest), is_digest)
+            for slot, k, is_digest in self.recipe.counters
         ]
 
+    @property
+    def loop(self) -> Loop:
+        code, template = self.recipe.code
+        arguments = (self.numbers[x.position] if isinstance(x, Blank) else x for x in template)
+        return Loop(code, tuple(arguments), self.count)
+
     def reference(self, operands: Sequence[Array]) -> None:
-        reference.run(self.code, self.arguments, self.count, operands)
+        self.loop.reference(operands)
 
     def tuned(self, processor: Processor, *, by_steps: bool = False) -> Native | PythonKernel:
-        if self.code.uses_aes and processor.aes == "openssl":
-            return _AroundOpenSSL(self, processor)
-        weight = len(self.code.steps) + 10 * len(self.code.counters)
-        scalars, cost = (self.count, *self.arguments), self.count * (0.2 + weight / 60)
-        if by_steps:
-            address = stepwise.driver(processor, len(self.code.operands))
-            scalars = (stepwise.table(processor, self.code).ctypes.data, *scalars)
-        else:
-            address = jit.address_of(render_loop, processor, self.code)
-        return Native(
-            address, scalars, -(-self.count // LANES), cost * (1 + 3 * by_steps), by_steps
-        )
+        if not by_steps or processor.aes == "openssl":
+            return self.loop.tuned(processor)
+        address, table = stepwise.plan(processor, self.recipe)
+        cost = self.count * (0.2 * len(self.recipe.items) + 0.4 * len(self.recipe.counters))
+        scalars = (table.ctypes.data, self.count, *self.numbers)
+        return Native(address, scalars, -(-self.count // LANES), cost, uses_scratch=True)
 
 
-@functools.lru_cache(maxsize=1024)
-def _extents(code: Code, count: int) -> Sequence[Extent]:
-    written = {slot for _, slot, _, _ in code.sinks}
-    return [
-        Extent(operand.size(count) // operand.itemsize, operand.itemsize, slot in written)
-        for slot, operand in enumerate(code.operands)
-    ]
-
-
-class _AroundOpenSSL:
-    """For a processor without AES: streams become inputs, and digested words become outputs."""
-
-    def __init__(self, kernel: Elementwise, processor: Processor) -> None:
-        self.kernel, code = kernel, kernel.code
-        self.streams = [step for step in code.steps if step.op == "stream"]
-        self.digests = [sink for sink in code.sinks if sink[0] == "digest"]
-        extra = range(len(code.operands), len(code.operands) + len(self.streams + self.digests))
-        slots = iter(extra)
-        steps = tuple(
-            Step("load", (), UINT64, (next(slots), 0)) if step.op == "stream" else step
-            for step in code.steps
-        )
-        sinks = tuple(
-            ("store", next(slots), sink[2][1:], -1) if sink[0] == "digest" else sink
-            for sink in code.sinks
-        )
-        operands = (*code.operands, *(Operand("dense", 8) for _ in extra))
-        address = jit.address_of(render_loop, processor, Code(operands, steps, sinks))
-        self.routine = ctypes.CFUNCTYPE(None, *[ctypes.c_uint64] * 4)(address)
-
-    def __call__(self, operands: Sequence[Array]) -> None:
-        count, padded = self.kernel.count, self.kernel.count + LANES
-
-        def key(slot: int) -> bytes:
-            return operands[slot][: aes.KEY_BYTES].tobytes()
-
-        starts = (
-            int(operands[at].view(UINT64)[0]) + start for at, start, _ in self.kernel.counters
-        )
-        streams = [aes.reference_stream(key(s.value), next(starts), padded) for s in self.streams]
-        digested = [np.empty(padded, UINT64) for _ in self.digests]
-        addresses = [array.ctypes.data for array in (*operands, *streams, *digested)]
-        words = np.array([*addresses, count, *self.kernel.arguments], UINT64)
-        self.routine(words.ctypes.data, 0, -(-count // LANES), 0)
-        for (_, slot, _, key_slot), values in zip(self.digests, digested, strict=True):
-            total = aes.reference_digest(key(key_slot), next(starts), values[:count])
-            operands[slot].view(UINT64)[:] ^= total
+@functools.lru_cache(maxsize=4096)
+def _extents(recipe: Recipe, count: int) -> Sequence[Extent]:
+    return extents_of(recipe.operands, {*recipe.stores, *recipe.folds}, count)

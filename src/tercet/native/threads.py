@@ -118,6 +118,7 @@ class Batch:
         self.starts: list[int] = []  # Of each call's addresses within `memory`.
         for native, addresses in calls:
             chunk = pool.chunk(native)
+            words.append(len(addresses))
             self.starts.append(4 * len(calls) + len(words))
             table += [native.address, 8 * self.starts[-1], native.units, chunk]
             words += [*addresses, *(scalar % 2**64 for scalar in native.scalars)]

@@ -12,9 +12,6 @@ from tercet.ir.placements import Holders
 from tercet.ir.types import Array, Shape
 from tercet.kernels.base import Kernel
 
-# The bits of a word that `Require` tests.
-REFUSED, NOT_FINITE, SOME_GIVEN, SOME_KEPT = 1, 2, 4, 8
-
 
 class Buffer(NamedTuple):
     """Items within one storage. `Program.places` says where in memory that lies."""

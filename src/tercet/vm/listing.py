@@ -60,7 +60,7 @@ def _line(step: Instruction, names: dict[Block, str]) -> str:
 
 def _kernel(kernel: Kernel) -> str:
     if isinstance(kernel, Elementwise):
-        return f"Elementwise({kernel.count} elements, {len(kernel.code.steps)} steps)"
+        return f"Elementwise({kernel.count} elements, {len(kernel.recipe.items)} ops)"
     assert dataclasses.is_dataclass(kernel)
     shown = (getattr(kernel, x.name) for x in dataclasses.fields(kernel) if x.repr)
     return f"{type(kernel).__name__}({', '.join(map(str, shown))})"

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tercet.expr import aes
+from tercet.expr.items import NOT_FINITE, REFUSED, SOME_GIVEN, SOME_KEPT
 from tercet.ir.disclosures import Check
 from tercet.ir.errors import RangeError
 from tercet.ir.types import Array
@@ -201,7 +202,7 @@ class Machine:
         if not self._tuned:
             return kernel.reference
         if isinstance(kernel, Elementwise):
-            return kernel.tuned(self._processor, by_steps=kernel.code not in self._compiled)
+            return kernel.tuned(self._processor, by_steps=kernel.recipe not in self._compiled)
         return kernel.tuned(self._processor)
 
     def _batch(self, calls: list[_Call]) -> Callable[[], Any]:
@@ -242,15 +243,15 @@ def _require(word: memoryview, check: Check | None) -> None:
                 "a secret value left its range or its domain; explain() lists the guards, and "
                 "check() on sample data finds the line"
             )
-    elif flags & bytecode.NOT_FINITE:
+    elif flags & NOT_FINITE:
         raise _NotFiniteError(
             f"{check.subject} holds NaN or infinity, which cannot be shared; fill or drop such "
             "values first, with np.nan_to_num or a table's .fillna(...) or .dropna()",
             check.source,
         )
-    elif flags & bytecode.REFUSED:
+    elif flags & REFUSED:
         raise check.failure()
-    elif flags & bytecode.SOME_GIVEN and not flags & bytecode.SOME_KEPT:
+    elif flags & SOME_GIVEN and not flags & SOME_KEPT:
         raise RangeError(
             f"{check.subject} is so small that all of it would be shared as zero; rescale it, or "
             "give the placement a tc.fixed(...) with more fractional bits",

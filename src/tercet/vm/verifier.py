@@ -107,9 +107,8 @@ class _Verifier:
     def apply(self, step: Apply, is_repeat: bool) -> None:
         kernel, times = step.kernel, 1
         if isinstance(kernel, Elementwise):
-            for kind, slot, _, _ in kernel.code.sinks:
-                if kind != "store":  # Flags and digests add to what is there.
-                    self.read(step.operands[slot])
+            for slot in kernel.recipe.folds:  # They add to what is there.
+                self.read(step.operands[slot])
         elif isinstance(kernel, Copy) and kernel.steps and kernel.steps[1]:
             times = kernel.last + 1  # It stacks a row in each pass, and the earlier ones must last.
             if is_repeat:
@@ -134,8 +133,7 @@ class _Verifier:
             if isinstance(step, Apply):
                 self.operands(step)
                 if isinstance(step.kernel, Elementwise):
-                    kinds = zip(step.kernel.counters, step.kernel.code.counters, strict=True)
-                    for (slot, start, end), (_, _, is_digest) in kinds:
+                    for slot, start, end, is_digest in step.kernel.counters:
                         _require(step.operands[slot] == block.counter, "a nonce has the wrong base")
                         (unique.append if is_digest else drawn.add)((start, end))
             elif isinstance(step, Run):
@@ -169,11 +167,11 @@ class _Verifier:
         elif isinstance(kernel, Index):
             _require(kernel.length > 0 or kernel.count == 0, "an index is out of bounds")
         elif isinstance(kernel, Elementwise):
-            for kind, slot, _, _ in kernel.code.sinks:
+            for slot in kernel.recipe.stores:
                 buffer = step.operands[slot]
                 end = (buffer.first + kernel.count) * buffer.itemsize
                 is_last = end >= self.program.sizes[buffer.storage]  # Only slack may follow it.
-                _require(kind != "store" or is_last, "a vector would spill into other values")
+                _require(is_last, "a vector would spill into other values")
         pairs = list(zip(step.operands, extents, strict=True))
         read = {buffer.storage for buffer, extent in pairs if not extent.is_written}
         for buffer, extent in pairs:

@@ -1,9 +1,11 @@
-"""What each element-wise op of the host graph is, as `expr` trees over machine words."""
+"""What each element-wise op of a party is, as trees over machine words."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +15,9 @@ from tercet.expr.loop import Code, Operand, Sink
 from tercet.expr.tree import Expr, apply, argument, bitcast, cast, constant, convert, select
 from tercet.expr.wide import Limbs
 from tercet.ir.types import FLOAT64, INT64, RING, UINT64
-from tercet.vm import bytecode
+
+# The bits of the flags that a check sets.
+REFUSED, NOT_FINITE, SOME_GIVEN, SOME_KEPT = 1, 2, 4, 8
 
 
 class Item(NamedTuple):
@@ -25,13 +29,14 @@ class Item(NamedTuple):
     width: int
     args: tuple[int, ...] = ()  # Earlier items.
     slots: tuple[int, ...] = ()  # The operands that it reads or folds into.
+    numbers: int = 0  # How many words of nonce or constant it takes.
     output: int = -1  # The operand that it is stored in.
 
 
 class Blank(NamedTuple):
-    """Stands for a limb of an item's nonce or constant, which each repeat fills in."""
+    """Stands for one of the numbers that each repeat of a loop fills in."""
 
-    item: int
+    position: int
 
 
 def _shift_right_by(item: Item, x: Limbs, places: Limbs) -> Limbs:
@@ -87,14 +92,14 @@ def _flags(item: Item, x: Expr) -> Expr:
     low, high, scale = item.params
     x = cast(x, {"f": FLOAT64, "i": INT64}.get(x.dtype.kind, UINT64))
     is_within = (argument(low, x.dtype) <= x) & (x <= argument(high, x.dtype))
-    flags = select(constant(0), bytecode.REFUSED, is_within)
+    flags = select(constant(0), REFUSED, is_within)
     if x.dtype.kind == "f":
         size = apply("abs", x)
-        flags = select(flags, bytecode.NOT_FINITE, size < np.inf)
+        flags = select(flags, NOT_FINITE, size < np.inf)
         if scale is not None:
-            given = select(constant(bytecode.SOME_GIVEN), 0, constant(0, FLOAT64) < size)
+            given = select(constant(SOME_GIVEN), 0, constant(0, FLOAT64) < size)
             is_kept = argument(2.0 ** -(scale + 1), FLOAT64) < size
-            flags |= select(constant(bytecode.SOME_KEPT), given, is_kept)
+            flags |= select(constant(SOME_KEPT), given, is_kept)
     return flags
 
 
@@ -119,36 +124,72 @@ _VALUES: dict[str, Callable[..., Limbs]] = {
 FUSIBLE = frozenset({*_VALUES, "check", "digest"})
 
 
-@functools.lru_cache(maxsize=4096)
-def compile_loop(
-    operands: tuple[Operand, ...], items: tuple[Item, ...]
-) -> tuple[Code, tuple[Any, ...]]:
-    """The code of a loop, and its arguments: numbers, and a `Blank` for each that varies."""
-    values: list[Limbs] = []
-    sinks: list[Sink] = []
-    for position, item in enumerate(items):
-        args, count = [values[k] for k in item.args], wide.limb_count(item.width)
-        blanks = [Expr("argument", (), UINT64, Blank(2 * position + limb)) for limb in range(count)]
-        value: Limbs = ()
-        if item.op == "load" and item.dtype == RING:
-            value = tuple(loop.load(item.slots[0], limb=limb) for limb in range(count))
-        elif item.op == "load":
-            value = (loop.load(item.slots[0], item.dtype),)
-        elif item.op == "constant":
-            value = tuple(blanks) if item.params[0] else (wide.ZERO,)
-        elif item.op == "draw":
+def evaluate(item: Item, args: Sequence[Limbs], first_number: int) -> tuple[Limbs, list[Sink]]:
+    """An item's value, and what it adds to a flag or a digest."""
+    count = wide.limb_count(item.width)
+    blanks = [Expr("argument", (), UINT64, Blank(first_number + k)) for k in range(item.numbers)]
+    match item.op:
+        case "load" if item.dtype == RING:
+            return tuple(loop.load(item.slots[0], limb=limb) for limb in range(count)), []
+        case "load":
+            return (loop.load(item.slots[0], item.dtype),), []
+        case "zero":
+            return (wide.ZERO,), []
+        case "constant":
+            return tuple(blanks), []
+        case "draw":
             key, counter = item.slots
-            value = tuple(loop.stream(key, counter, offset) for offset in blanks)
-        elif item.op == "digest":
+            return tuple(loop.stream(key, counter, offset) for offset in blanks), []
+        case "digest":
             key, counter, total = item.slots
-            sinks.append(
-                Sink("digest", total, (loop.positions(counter, blanks[0]), args[0][0]), key)
-            )
-        elif item.op == "check":
-            sinks.append(Sink("flag", item.slots[0], (_flags(item, args[0][0]),)))
-        else:
-            value = _VALUES[item.op](item, *args)[:count]
-        if item.output >= 0:
-            sinks.append(Sink("store", item.output, value))
-        values.append(value)
-    return loop.linearise(operands, sinks)
+            return (), [Sink("digest", total, (loop.positions(counter, *blanks), args[0][0]), key)]
+        case "check":
+            return (), [Sink("flag", item.slots[0], (_flags(item, args[0][0]),))]
+    return _VALUES[item.op](item, *args)[:count], []
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """A loop as items. Each repeat of it brings its own numbers: its nonces and constants."""
+
+    operands: tuple[Operand, ...]
+    items: tuple[Item, ...]
+
+    @functools.cached_property
+    def first_numbers(self) -> list[int]:
+        """Where those of each item start."""
+        return [0, *itertools.accumulate(item.numbers for item in self.items)][:-1]
+
+    @functools.cached_property
+    def stores(self) -> list[int]:
+        """The operands that it overwrites."""
+        return [item.output for item in self.items if item.output >= 0]
+
+    @functools.cached_property
+    def folds(self) -> list[int]:
+        """The flags and digests that it adds to."""
+        return [item.slots[-1] for item in self.items if item.op in ("check", "digest")]
+
+    @functools.cached_property
+    def counters(self) -> list[tuple[int, int, bool]]:
+        """For each stream and digest: its counter's slot, its offset's number, its kind."""
+        return [
+            (item.slots[1], first + k, item.op == "digest")
+            for item, first in zip(self.items, self.first_numbers, strict=True)
+            if item.op in ("draw", "digest")
+            for k in range(item.numbers)
+        ]
+
+    @functools.cached_property
+    def code(self) -> tuple[Code, tuple[Any, ...]]:
+        """As one loop, and its arguments, with a `Blank` for each of a repeat's numbers."""
+        values: list[Limbs] = []
+        sinks: list[Sink] = []
+        for item, first in zip(self.items, self.first_numbers, strict=True):
+            value, folds = evaluate(item, [values[k] for k in item.args], first)
+            sinks += [Sink("store", item.output, value)] if item.output >= 0 else folds
+            values.append(value)
+        return loop.linearise(self.operands, sinks)
+
+
+recipe = functools.lru_cache(maxsize=4096)(Recipe)  # Repeats share what is worked out about it.
