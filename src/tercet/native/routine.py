@@ -1,8 +1,8 @@
 """A small writer of LLVM text for one native routine.
 
 Every routine is `void(words, begin, end, scratch)`: it does the units of work from begin to end,
-and finds its operands' addresses, then its scalars, in `words`. In a batch, the word before those is
-the number of operands. `scratch` is the calling thread's own memory, for a routine that asks for
+and finds its operands' addresses, then its scalars, in `words`. In a batch, the word before those
+is the number of operands. `scratch` is the calling thread's own memory, for a routine that asks for
 it: none allocates, so none can fail.
 """
 
