@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
@@ -14,6 +13,7 @@ from tercet.expr.loop import Code, Operand, Step
 from tercet.ir.types import UINT64, Array
 from tercet.kernels.base import Extent, Kernel, PythonKernel
 from tercet.native import jit
+from tercet.native.builtin import builtin
 from tercet.native.processor import Processor
 from tercet.native.routine import LANES
 from tercet.native.threads import Native
@@ -67,7 +67,7 @@ class _AroundOpenSSL:
         )
         operands = (*code.operands, *(Operand("dense", 8) for _ in extra))
         address = jit.address_of(render_loop, processor, Code(operands, steps, sinks))
-        self.routine = ctypes.CFUNCTYPE(None, *[ctypes.c_uint64] * 4)(address)
+        self.routine = builtin(address)
 
     def __call__(self, operands: Sequence[Array]) -> None:
         count, padded = self.kernel.count, self.kernel.count + LANES

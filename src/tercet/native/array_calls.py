@@ -6,7 +6,6 @@ the native side reads them from the fields of NumPy's documented structure.
 
 from __future__ import annotations
 
-import ctypes
 import functools
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,6 +16,7 @@ import numpy as np
 
 from tercet.ir.types import Array, Shape
 from tercet.native import jit
+from tercet.native.builtin import Builtin, builtin
 from tercet.native.processor import Processor, this_processor
 from tercet.native.routine import Routine
 from tercet.native.threads import Native, shared_pool, this_thread
@@ -24,8 +24,6 @@ from tercet.native.threads import Native, shared_pool, this_thread
 Form = tuple[np.dtype[Any], Shape, Shape]  # Of an array: its type, shape and strides.
 
 _HEAD = 7  # Words: the dispatcher, the counts of words and arrays, and a call as it takes them.
-_Entry = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.py_object, ctypes.c_void_p, ctypes.c_void_p)
-_Check = ctypes.PYFUNCTYPE(ctypes.c_bool, ctypes.c_char_p, ctypes.py_object)  # It keeps the GIL.
 
 
 class ArrayCall:
@@ -36,16 +34,17 @@ class ArrayCall:
         self._chunk, self._enter = pool.chunk(native), _entry()
         words = [native.address, 0, native.units, self._chunk, *[0] * operands, *native.scalars]
         words = [pool.address, _HEAD - 4 + len(words), operands, *(x % 2**64 for x in words)]
-        self._words = np.array(words, np.uint64).tobytes()
+        self._words = np.array(words, np.uint64)
+        self._address: int = self._words.ctypes.data
 
     def run(self, arrays: tuple[Array, ...]) -> None:
         """The caller vouches for their number, types and layouts."""
-        board = None  # Only a shared call looks at it.
+        board = 0  # Only a shared call looks at it.
         if self._chunk:
             pool = shared_pool()
             pool.wake()
             board = pool.board
-        self._enter(self._words, arrays, board, this_thread.scratch)
+        self._enter(self._address, arrays, board, this_thread.scratch)
 
 
 class FormCheck:
@@ -56,12 +55,13 @@ class FormCheck:
         words = [len(forms), id(np.ndarray)]
         for dtype, shape, strides in forms:
             words += [id(dtype), len(shape), *shape, *strides]
-        self.holds = functools.partial(_check(), np.array(words, np.int64).tobytes())
+        self._words = np.array(words, np.int64)
+        self.holds = functools.partial(_check(), self._words.ctypes.data, 0, 0)
 
 
 @functools.cache
-def _check() -> ctypes._CFunctionType:
-    return _Check(jit.address_of(_render_check, this_processor()))
+def _check() -> Builtin:
+    return builtin(jit.address_of(_render_check, this_processor()), is_test=True)
 
 
 def _render_check(processor: Processor) -> str:
@@ -70,8 +70,8 @@ def _render_check(processor: Processor) -> str:
 
 
 @functools.cache
-def _entry() -> ctypes._CFunctionType:
-    return _Entry(jit.address_of(_render_entry, this_processor()))
+def _entry() -> Builtin:
+    return builtin(jit.address_of(_render_entry, this_processor()))
 
 
 def _render_entry(processor: Processor) -> str:

@@ -4,7 +4,7 @@
 ; its rank, its shape and its strides. An object's class is the last word of its header. After the
 ; header, a tuple has its length, and an array has data, rank, shape, strides, base and dtype.
 
-define zeroext i1 @routine(ptr %words, ptr %tuple) {
+define zeroext i1 @routine(ptr %words, ptr %unused, ptr %unused_too, ptr %tuple) {
 entry:
   %expected = load { i64, ptr }, ptr %words
   %count = extractvalue { i64, ptr } %expected, 0

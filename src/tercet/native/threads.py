@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import ctypes
 import functools
 import os
 import queue
@@ -17,6 +16,7 @@ import numpy as np
 from tercet.ir.errors import InputError
 from tercet.ir.types import Array
 from tercet.native import jit
+from tercet.native.builtin import builtin
 from tercet.native.processor import Processor, this_processor
 
 SCRATCH = 2**21  # Bytes of working memory for each thread, aligned to 64.
@@ -72,9 +72,8 @@ class Pool:
         self.threads = thread_count()
         self.address = jit.address_of(_render_dispatcher, this_processor())
         self._board = np.zeros(24, np.uint64)
-        routine = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)(self.address)
         self.board: int = self._board.ctypes.data
-        self.dispatch = functools.partial(routine, self.board)
+        self.dispatch = functools.partial(builtin(self.address), self.board)
         self._asleep = [queue.SimpleQueue[bool]() for _ in range(self.threads - 1)]
         for bell in self._asleep:
             thread = threading.Thread(
@@ -100,7 +99,7 @@ class Pool:
 
     def _help(self, bell: queue.SimpleQueue[bool], scratch: Array) -> None:
         while bell.get():
-            self.dispatch(None, _PATIENCE, scratch.ctypes.data)
+            self.dispatch(0, _PATIENCE, scratch.ctypes.data)
             self._asleep.append(bell)
 
 
@@ -126,7 +125,7 @@ class Batch:
         address = self.memory.ctypes.data
         self.memory[1 : len(table) : 4] += address
         self._table, self._is_shared = (address, len(calls)), any(table[3::4])
-        self.run: Callable[[], object] = functools.partial(pool.dispatch, *self._table, None)
+        self.run: Callable[[], object] = functools.partial(pool.dispatch, *self._table, 0)
         if self._is_shared or any(native.uses_scratch for native, _ in calls):
             self.run = self._run_on_pool
 
