@@ -261,3 +261,20 @@ def test_a_secure_program_has_stages_too():
     assert explanation.stage("bytecode").count("exchange") == 3 * explanation.rounds
     with pytest.raises(tc.InputError, match="logical, lowered, bytecode, llvm"):
         explanation.stage("assembly")
+
+
+def test_a_repeated_call_notices_each_change_of_its_arguments():
+    (host,) = tc.hosts("host")
+    both = tc.computation(on=host, inputs={"x": host, "y": host})(lambda x, y: x * 3 - y)
+    public = tc.computation(on=host, inputs={"x": host})(lambda x, y: x * 3 - y)
+    selecting = tc.computation(on=host, inputs={"x": host, "y": host})(lambda x, y: x[y > 4])
+    x, y = np.arange(12.0).reshape(2, 6)
+    calls = [(x, y), (y, x), (x[::-1], y), (x[:3], y[:3]), (x.astype(int), y), (x, y.tolist())]
+    for computation in both, public, selecting:
+        for args in calls[: 6 if computation is both else 5]:
+            expected = computation.function(*map(np.asarray, args))
+            for _ in range(2):
+                assert np.array_equal(found := computation(*args), expected)
+                assert found.dtype == expected.dtype
+    with pytest.raises(tc.InputError, match="missing"):
+        both(x)

@@ -21,6 +21,7 @@ from tercet.frontend.trace import is_tracing
 from tercet.ir.errors import InputError, PeerError, TraceError
 from tercet.ir.placements import Placement
 from tercet.ir.types import Array, Literal
+from tercet.native.array_calls import FormCheck
 from tercet.runtime.forms import PLAIN_DTYPES, AnyForm, Form
 from tercet.vm.fibers import Progress
 
@@ -68,23 +69,32 @@ class Computation:
         is_plain = kinds == {inspect.Parameter.POSITIONAL_OR_KEYWORD}
         self._positional = list(self.signature.parameters) if is_plain else []
         self._plans: dict[Hashable, Plan] = {}
+        self._latest: tuple[FormCheck, Plan] | None = None
         self._lock = threading.Lock()
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         if is_tracing():  # One computation may use another as a plain function.
             return self.function(*args, **keywords)
-        return self._run_here(self.bind(args, keywords), None)
+        # Callers repeat one call, and for a small one, finding its plan would cost the most.
+        if (latest := self._latest) and not keywords and latest[0].holds(args):
+            return latest[1].run_here(dict(zip(self._positional, args, strict=True)), None)
+        plan, arrays = self._last_stage(self.bind(args, keywords))
+        as_given = [id(arrays.get(name)) for name in self._positional] == list(map(id, args))
+        if args and as_given and not plan.trace.sizes:  # Then the arrays' forms decide the plan.
+            self._latest = FormCheck([(x.dtype, x.shape, x.strides) for x in args]), plan
+        return plan.run_here(arrays, None)
 
     def run(self, arguments: Mapping[str, Any], progress: Progress | None = None) -> Any:
         """Like a call by keywords. `progress` hears the rounds done and the rounds in all."""
-        return self._run_here(self.bind((), arguments), progress)
+        plan, arrays = self._last_stage(self.bind((), arguments))
+        return plan.run_here(arrays, progress)
 
-    def _run_here(self, call: inspect.BoundArguments, progress: Progress | None) -> Any:
+    def _last_stage(self, call: inspect.BoundArguments) -> tuple[Plan, dict[str, Array]]:
         forms, arrays = self.given(call)
         plan = self.plan(forms, call)
         if plan.trace.sizes:
             plan = self.sized(plan, call, lambda stage: stage.run_here(arrays, None))[0]
-        return plan.run_here(arrays, progress)
+        return plan, arrays
 
     def explain(self, /, *args: Any, **keywords: Any) -> Explanation:
         """Who learns what, and what it costs. Of the inputs, only shapes and dtypes matter."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -61,22 +62,20 @@ class Results:
 
     def filled(self, outputs: Mapping[int, Array], encodings: Mapping[Node, Any], run: str) -> Any:
         """In the function's own nesting, with None for those that are missing."""
-        return self._filled(self._nest, outputs, encodings, run)
+        return self._filled(outputs, encodings, run, self._nest)
 
     def _filled(
-        self, nest: Any, outputs: Mapping[int, Array], encodings: Mapping[Node, Any], run: str
+        self, outputs: Mapping[int, Array], encodings: Mapping[Node, Any], run: str, part: Any
     ) -> Any:
-        # A closure that called itself would be a cycle, and keep the results until a collection.
-        def result(leaf: Any) -> Any:
-            if isinstance(leaf, _ContainerResult):
-                return leaf.assemble(self._filled(leaf.parts, outputs, encodings, run))
-            if isinstance(leaf, _KeptResult):
-                return self._kept(leaf, outputs, encodings[leaf.node], run)
-            if not isinstance(leaf, Hole):
-                return copy.copy(leaf)
-            return outputs[leaf.position][()] if leaf.position in outputs else None
-
-        return nests.transform(result, nest)
+        if isinstance(part, Hole):
+            return outputs[part.position][()] if part.position in outputs else None
+        if isinstance(part, _ContainerResult):
+            return part.assemble(self._filled(outputs, encodings, run, part.parts))
+        if isinstance(part, _KeptResult):
+            return self._kept(part, outputs, encodings[part.node], run)
+        if isinstance(part, dict | tuple | list | nests.Nest):
+            return nests.transform(functools.partial(self._filled, outputs, encodings, run), part)
+        return copy.copy(part)
 
     def _kept(
         self, result: _KeptResult, outputs: Mapping[int, Array], encoding: Any, run: str

@@ -105,7 +105,7 @@ class Machine:
             for name, (array, loan) in self._inputs.items():
                 value = inputs[name]
                 if not (loan and value.dtype == array.dtype and loan.read_from(value)):
-                    np.copyto(array, value)
+                    array[...] = value
             self._made = {storage: loan.write_to_new() for storage, loan in self._results.items()}
             for data in self._zeroed:
                 data[:] = 0
