@@ -1,14 +1,18 @@
 """A party's fused loops give the same bytes compiled, step by step, and in NumPy."""
 
+import weakref
+
 import numpy as np
 import pytest
 
 from native import HOST, assert_matches_reference, random_operands
+from tercet.expr import stepwise
 from tercet.expr.items import Item, Recipe
 from tercet.expr.loop import COUNTER, DIGEST, FLAGS, KEY, Operand
 from tercet.ir.types import RING
 from tercet.kernels.base import WRITE_SLACK
 from tercet.kernels.elementwise import Elementwise
+from tercet.native.threads import Batch
 from test_aes import schedule
 
 COUNTS = pytest.mark.parametrize("count", [1, 61, 600])  # The last has several tiles.
@@ -78,3 +82,15 @@ def test_clear_values_keep_their_type_between_steps(count, dtype):
     )
     operands = [values, np.zeros(1, np.uint64), np.zeros_like(values)]
     assert_matches_reference(kernel, HOST, operands, WRITE_SLACK)
+
+
+def test_a_batch_keeps_its_table_alive():
+    """Two threads may each make one, of which the cache keeps just one."""
+    kernel = Elementwise(Recipe((Operand("dense", 8),), (ring("zero", 64, output=0),)), (), 8)
+    native, target = kernel.tuned(HOST, by_steps=True), np.ones(8 + WRITE_SLACK, np.uint64)
+    batch, table = Batch([(native, [target.ctypes.data])]), weakref.ref(native.tables[0])
+    del native
+    stepwise.plan.cache_clear()
+    assert table() is not None
+    batch.run()
+    assert not target[:8].any()

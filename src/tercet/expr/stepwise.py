@@ -41,7 +41,7 @@ class _Step(NamedTuple):
     constants: list[int]
 
 
-@functools.cache  # Bound programs point into the tables.
+@functools.lru_cache(maxsize=4096)
 def plan(processor: Processor, recipe: Recipe) -> tuple[int, Array]:
     """The driver, and its table. Its scalars are the table's address, the count and the numbers.
 

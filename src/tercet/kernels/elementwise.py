@@ -54,7 +54,7 @@ class Elementwise(Kernel):
         address, table = stepwise.plan(processor, self.recipe)
         cost = self.count * (0.2 * len(self.recipe.items) + 0.4 * len(self.recipe.counters))
         scalars = (table.ctypes.data, self.count, *self.numbers)
-        return Native(address, scalars, -(-self.count // LANES), cost, uses_scratch=True)
+        return Native(address, scalars, -(-self.count // LANES), cost, True, (table,))
 
 
 @functools.lru_cache(maxsize=4096)

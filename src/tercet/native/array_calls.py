@@ -34,7 +34,7 @@ class ArrayCall:
         self._chunk, self._enter = pool.chunk(native), _entry()
         words = [native.address, 0, native.units, self._chunk, *[0] * operands, *native.scalars]
         words = [pool.address, _HEAD - 4 + len(words), operands, *(x % 2**64 for x in words)]
-        self._words = np.array(words, np.uint64)
+        self._words, self._tables = np.array(words, np.uint64), native.tables
         self._address: int = self._words.ctypes.data
 
     def run(self, arrays: tuple[Array, ...]) -> None:

@@ -33,6 +33,7 @@ class Native(NamedTuple):
     units: int
     cost: float  # Roughly, in nanoseconds; it only decides whether to use threads.
     uses_scratch: bool = False
+    tables: tuple[Array, ...] = ()  # What its scalars point to. Whoever binds it keeps them alive.
 
 
 def thread_count() -> int:
@@ -122,6 +123,7 @@ class Batch:
             table += [native.address, 8 * self.starts[-1], native.units, chunk]
             words += [*addresses, *(scalar % 2**64 for scalar in native.scalars)]
         self.memory = np.array(table + words, np.uint64)
+        self._tables = [native.tables for native, _ in calls]
         address = self.memory.ctypes.data
         self.memory[1 : len(table) : 4] += address
         self._table, self._is_shared = (address, len(calls)), any(table[3::4])
