@@ -1,10 +1,13 @@
 """Time and peak memory of each workload at its own size and at ten times that. Linux only.
 
-The peak is that of all three parties in one process, inputs included; `explain` predicts it.
+The peak is that of all three parties in one process, with their inputs and without compiling;
+`explain` predicts it.
 """
 
 from __future__ import annotations
 
+import ctypes
+import gc
 import multiprocessing
 import re
 import sys
@@ -26,13 +29,15 @@ def resident(field: str) -> int:
 
 def measure(name: str, times: int) -> str:
     inputs, computation = ALL[name].inputs(times), build(ALL[name], default_type=False)
-    build(ALL["mul"], default_type=False)(1.0, 1.0)  # Loads LLVM, which is no part of the peak.
     predicted = sum(computation.explain(*inputs).memory.values())
+    build(ALL[name], default_type=False)(*inputs)  # A twin leaves the kernels compiled.
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # Or the twin's memory would serve again, unseen.
     Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
     before = resident("VmRSS") - sum(x.nbytes for x in inputs)
     seconds = min(timeit.repeat(lambda: computation(*inputs), number=1, repeat=4))
     return (
-        f"{1e3 * seconds:,.1f} | {(resident('VmHWM') - before) / 1e6:,.0f} | {predicted / 1e6:,.0f}"
+        f"{1e3 * seconds:,.1f} | {(resident('VmHWM') - before) / 1e6:,.1f} | {predicted / 1e6:,.1f}"
     )
 
 
