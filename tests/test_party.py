@@ -165,7 +165,14 @@ def in_a_loop(x, y):
     return tc.scan(lambda total, z: (total, at_once(z[0], tc.narrow(z[1], 100))), 0, (x, y))[1]
 
 
-@pytest.mark.parametrize("function", [at_once, a_round_later, after_a_loop, in_a_loop])
+def after_a_while_loop(x, y):
+    y = tc.while_loop(lambda z: z[0] > 1, lambda z: tc.narrow(z, 100) / 2, y)
+    return at_once(tc.while_loop(lambda z: z[0] > 2, lambda z: z - 1, x), y)
+
+
+@pytest.mark.parametrize(
+    "function", [at_once, a_round_later, after_a_loop, in_a_loop, after_a_while_loop]
+)
 def test_no_reveal_overtakes_an_owners_refusal(parties, monkeypatch, function):
     """To show x to c, a needs nothing from b."""
     sent, exchange = bytearray(), Links.exchange

@@ -37,9 +37,11 @@ class _Itinerary:
             graph: [(_stages(segment), segment.then) for segment in schedule.segments]
             for graph, schedule in compiled.schedules.items()
         }
+        self._silent = {graph for graph in compiled.schedules if not any(compiled.rounds(graph))}
 
     def stages(self, graph: Graph, passes: int = 1) -> Iterator[_Stage]:
-        for _ in range(passes):
+        # Without a round, one pass stands for all. Only its host knows how many a while loop has.
+        for _ in range(1 if graph in self._silent else passes):
             for stages, then in self._segments[graph]:
                 yield from stages
                 if then:
