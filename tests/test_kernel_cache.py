@@ -30,6 +30,17 @@ def folder(tmp_path, monkeypatch):
     return tmp_path / "kernels"
 
 
+@pytest.fixture
+def lax_umask():
+    before = os.umask(0)
+    yield
+    os.umask(before)
+
+
+def kernel(number):
+    return f"k{number:064}"
+
+
 def compiles_in_a_new_process():
     count, value = subprocess.check_output([sys.executable, "-c", SCRIPT], timeout=120).split()
     assert value == b"42"
@@ -46,10 +57,12 @@ def test_code_is_reused_by_another_process_and_rebuilt_when_damaged(folder):
     assert file.read_bytes() == sound
 
 
-def test_the_folder_and_its_files_are_private(folder):
+def test_the_folders_and_their_files_are_private(tmp_path, monkeypatch, lax_umask):
+    monkeypatch.setenv("TERCET_CACHE", str(tmp_path / "new"))
     cache.write("name", b"code")
     assert cache.read("name") == b"code"
-    assert [path.stat().st_mode & 0o777 for path in (folder, *folder.iterdir())] == [0o700, 0o600]
+    modes = [path.stat().st_mode & 0o777 for path in sorted(tmp_path.rglob("*"))]
+    assert modes == [0o700, 0o700, 0o600]
 
 
 @pytest.mark.parametrize(
@@ -113,21 +126,29 @@ def test_a_read_only_or_full_disk_is_left_as_it_was(folder, monkeypatch, functio
 def test_the_least_recently_used_files_go_when_the_cache_is_full(folder, monkeypatch):
     monkeypatch.setattr(cache, "LIMIT", 40 * 4096)
     for number in range(100):
-        cache.write(str(number), bytes(4000))
-        os.utime(folder / str(number), (number, number))
-        assert cache.read("0") == bytes(4000)
+        cache.write(kernel(number), bytes(4000))
+        os.utime(folder / kernel(number), (number, number))
+        assert cache.read(kernel(0)) == bytes(4000)
         assert len(os.listdir(folder)) <= 40
-    kept = sorted(map(int, os.listdir(folder)))
+    kept = sorted(int(name[1:]) for name in os.listdir(folder))
     assert len(kept) > 35
     assert kept == [0, *range(101 - len(kept), 100)]
+
+
+def test_only_the_caches_own_files_are_ever_dropped(folder, monkeypatch):
+    monkeypatch.setattr(cache, "LIMIT", 4096)
+    assert compiles_in_a_new_process() == 1
+    (folder / "notes.txt").write_bytes(bytes(10 * 4096))
+    cache.write(kernel(0), b"code")
+    assert sorted(os.listdir(folder)) == [kernel(0), "notes.txt"]
 
 
 def test_a_half_written_file_is_never_read_and_is_dropped_in_time(folder, monkeypatch):
     monkeypatch.setattr(cache, "LIMIT", 8 * 4096)
     folder.mkdir(0o700)
-    (folder / "tmp-of-a-killed-process").write_bytes(bytes(8 * 4096))
+    (folder / f"{kernel(0)}.of_a_killed_process").write_bytes(bytes(8 * 4096))
     assert compiles_in_a_new_process() == 1
-    (file,) = folder.glob("k*")
+    (file,) = (path for path in folder.iterdir() if not path.suffix)
     file.write_bytes(file.read_bytes()[:200])
     assert compiles_in_a_new_process() == 1
     cache.write("name", b"code")

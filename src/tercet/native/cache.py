@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import re
 import tempfile
 from pathlib import Path
 
 LIMIT = 64 * 2**20  # Bytes on disk: over ten thousand kernels.
 _CHECKSUM = 32
 _BLOCK = 4096
+_OWN_FILE = re.compile(r"k[0-9a-f]{64}(\.\w+)?")  # A routine's name, or a draft of it.
 _room: dict[Path, int] = {}  # What this process may write before it measures a folder again.
 
 
@@ -25,7 +27,8 @@ def _folder() -> Path | None:
     try:
         root = os.environ.get("TERCET_CACHE") or platformdirs.user_cache_dir("tercet")
         folder = Path(root, "kernels")
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for each in folder.parent, folder:
+            each.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = folder.stat()
     except (OSError, RuntimeError):  # The latter, for a user who has no home folder.
         return None
@@ -58,7 +61,7 @@ def write(name: str, code: bytes) -> None:
         return
     with contextlib.suppress(OSError):
         _make_room(folder, _on_disk(_CHECKSUM + len(code)))
-        descriptor, draft = tempfile.mkstemp(dir=folder)
+        descriptor, draft = tempfile.mkstemp(prefix=f"{name}.", dir=folder)
         try:
             with open(descriptor, "wb") as file:
                 file.write(_checksum(name, code) + code)
@@ -76,10 +79,11 @@ def _make_room(folder: Path, size: int) -> None:
     """Drop the least recently used files, an eighth of the limit ahead, so as to list them seldom.
 
     Processes that write at the same time can each pass the limit by that eighth for a while.
+    The folder may be one that the user had already, so no other file counts or is dropped.
     """
     if _room.get(folder, 0) < size:
         files = []
-        for entry in list(os.scandir(folder)):
+        for entry in [x for x in os.scandir(folder) if _OWN_FILE.fullmatch(x.name)]:
             with contextlib.suppress(OSError):  # Another process may be dropping files too.
                 status = entry.stat(follow_symlinks=False)
                 files.append((status.st_mtime_ns, _on_disk(status.st_size), entry.path))
