@@ -1,5 +1,7 @@
 """Statistics against NumPy, on ordinary data and where rounding inside would show."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -98,6 +100,22 @@ def test_small_weights_and_factors(dtype):
     }
     cases = ["np.average(x, weights=w), np.average(x, weights=[1e-12, 3e-12, 0, 1e-13])"]
     agree([*cases, "f.prod(1), f[0].cumprod()"], inputs, units=16, dtype=dtype)
+
+
+@pytest.mark.parametrize(("bound", "length"), [(2.0**24, 3), (256, 6), (256, 9), (2.0**15, 4)])
+def test_large_factors_do_not_magnify_the_rounding_of_small_ones(bound, length):
+    small = held(bound ** (1 - length / 2) * np.array([1.3, -0.7]), DEFAULT)
+    pairs = itertools.permutations(range(length), 2)
+    x = np.full((length * (length - 1), length), float(bound))
+    np.put_along_axis(x, np.array(list(pairs)), small, 1)
+    agree(["x.prod(1), x.cumprod(1)[:, -1]"], {"x": x}, units=16, bounds=bound)
+
+
+def test_covariances_in_a_type_that_leaves_no_room_for_a_sum():
+    m, dtype = np.array([[1.0, 2, 6], [0, -3, 9]]), tc.fixed(60, 1)
+    agree(["np.cov(m)"], {"m": m * 2**20}, units=16, dtype=dtype)
+    with pytest.raises(tc.RangeError, match="sum of products"):
+        run_proved(lambda m: np.cov(m), m * 2**56, dtype=dtype, tuned=False)
 
 
 def test_a_product_of_chances_needs_no_logarithm():

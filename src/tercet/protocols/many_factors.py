@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from tercet.protocols import extremes, powers, room, rounding
+from tercet.protocols import extremes, long_products, powers, room, rounding
 from tercet.protocols.bits import Bits
 from tercet.protocols.numbers import Number
 from tercet.protocols.room import times
@@ -16,20 +17,26 @@ def of_integers(x: Number, running: bool) -> Number:
     """Exact. With the factors beside a 0 cleared, no step is larger than a result."""
     if x.interval.magnitude > 1 and x.bits * x.shape[1] > 64:
         x = x.only_where(_has_no_zero(x.is_zero(), running))
-    return _in_pairs(x, 0, running)
+    return _in_pairs(x, running, lambda a, b, _: times(a, b, 0))
 
 
 def of_reals(x: Number, running: bool) -> Number:
     """Within a few units of the last place, or that much of its size.
 
-    Later factors magnify a step's rounding. Where more bits cannot make up for that, as in
-    1e-6^4 1e6^4, logarithms are summed instead.
+    Later factors magnify a step's rounding, so each step but the last keeps as many more bits as
+    they can have. Where the ring cannot hold those, as in 1e-6^4 1e6^4, logarithms are summed.
     """
     length, fractional = x.shape[1], x.trio.fixed.fractional
     precision = fractional + 1 + length.bit_length()
-    growth = max(math.ceil(x.reach.magnitude) - 1, 0).bit_length() * max(length - 2, 0)
-    if precision + growth <= powers.FINEST or length <= 2:
-        return _in_pairs(x, min(precision + growth, powers.FINEST), running)
+    each = max(math.ceil(x.reach.magnitude) - 1, 0).bit_length()  # Bits that one factor can add.
+    scale = precision + each * (length - 2)
+
+    def multiply(a: Number, b: Number, count: int) -> Number:
+        return long_products.product(a, b, scale if count < length else precision, each * count + 1)
+
+    before_last = max(2 ** (length - 1).bit_length() // 2, 2)  # Factors, in the widest step.
+    if length == 1 or scale + each * before_last + 1 < long_products.WIDTH:
+        return _in_pairs(x, running, multiply)
     x, precision = x.with_shares(x.shares.exchanged()), min(precision, powers.FINEST)
     is_zero, negatives = x.is_zero(), Number.from_bits(x.is_negative()).sum(running=running)
     sizes = extremes.magnitude(x) + Number.from_bits(is_zero)
@@ -44,8 +51,10 @@ def _has_no_zero(is_zero: Bits, running: bool) -> Bits:
     return Number.from_bits(is_zero).sum(running=running).is_zero()
 
 
-def _in_pairs(x: Number, scale: int, running: bool) -> Number:
-    """Each round doubles the number of factors in an element."""
+def _in_pairs(
+    x: Number, running: bool, multiply: Callable[[Number, Number, int], Number]
+) -> Number:
+    """Each round doubles the number of factors in an element, which `multiply` is told."""
     (outer, length, inner), span = x.shape, 1
 
     def part(first: int, count: int) -> Number:
@@ -61,5 +70,6 @@ def _in_pairs(x: Number, scale: int, running: bool) -> Number:
         else:
             half = -(-count // 2)
             pair = part(count - half, half), part(count - 2 * half, half)
-        x, span = times(*pair, scale).rounded(scale), 2 * span
+        span *= 2
+        x = multiply(*pair, min(span, length))
     return x

@@ -125,17 +125,20 @@ def pooled_root(
     return root_of_squares(joined, precision).rounded(precision)
 
 
-def _gram(x: Number, scale: int, bound: int | None = None) -> Number:
-    """The sums of products of each pair of rows, (1, rows, rows), from (rows, length, 1)."""
+def _gram_factors(x: Number) -> tuple[Number, Number]:
+    """From (rows, length, 1). Their matrix product sums the products of each pair of rows."""
     x = x.with_shares(x.shares.replicated()).reshaped((1, *x.shape[:2]))
-    return long_products.product(x, x.view(np.matrix_transpose), scale, bound, matrix=True)
+    return x, x.view(np.matrix_transpose)
 
 
 def covariances(x: Number, divisor: Fraction) -> Number:
     """Of the rows of (rows, length, 1)."""
     scale, x = x.trio.fixed.fractional + 2, deviations(x)
     x = within(x, x.scale + (_TOTAL_BITS - scale - x.shape[1].bit_length()) // 2)
-    return scaled(_gram(x, scale), 1 / divisor, scale)
+    most = _TOTAL_BITS - scale  # That guard keeps the sums within it, if the type allows one.
+    check = x.trio.check("a sum of products", f"stay within 2^{most}", room.ADVICE)
+    gram = long_products.checked_product(*_gram_factors(x), scale, most, check, matrix=True)
+    return scaled(gram, 1 / divisor, scale)
 
 
 def correlations(x: Number) -> Number:
@@ -150,7 +153,7 @@ def correlations(x: Number) -> Number:
     (factor,) = lengths.factored()
     scale = min(fractional + 4 + length.bit_length(), 59)
     unit = x.modular_product(factor, around_zero(3 << x.scale + factor.scale)).at_scale(scale)
-    gram = _gram(deviations(unit), 2 * scale, 4)
+    gram = long_products.product(*_gram_factors(deviations(unit)), 2 * scale, 4, matrix=True)
     gram = gram.with_shares(gram.shares.replicated())
     squares = gram.view(lambda a: np.diagonal(a[0])).known_within(
         4**scale // (64 * length), 16 << 2 * scale
