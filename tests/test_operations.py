@@ -343,6 +343,19 @@ def test_one_to_a_huge_power(dtype):
     agree([(Row("np.power(x, i)", CLOSE), operands)], dtype)
 
 
+@pytest.mark.parametrize("dtype", [DEFAULT, tc.fixed(24, 37), tc.fixed(10, 51)], ids=str)
+def test_a_huge_power_of_a_base_near_one(dtype):
+    """Each exponent is a few times the inverse of the base's distance from 1."""
+    gaps = np.outer([1.3, -0.9], 2.0 ** -np.arange(1, dtype.fractional)).ravel()
+    x = held(np.resize([1, -1, 1], len(gaps)) * (1 + gaps), dtype)
+    i = np.rint(np.resize([3, -5], len(gaps)) / gaps).astype(np.int64)
+    cases = [(Row("np.power(x, i)", CLOSE), {"x": x, "i": i})]
+    cases += [(Row("(1 + 1e-15) ** i", CLOSE), {"i": np.array([10**15, -(10**16), 0, -(2**63)])})]
+    agree(cases, dtype)
+    with pytest.raises(tc.RangeError, match="exponential"):
+        run_proved(lambda i: (1 + 1e-15) ** i, 2**62, dtype=dtype, tuned=False)
+
+
 @pytest.mark.parametrize("whole", [np.int64, np.uint8, bool])
 def test_order_among_the_extremes_of_a_dtype(whole):
     values = [False, True] if whole is bool else operations.integers(whole)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import operator
 from fractions import Fraction
 
 from tercet.expr.maths import reals
 from tercet.ir.errors import TraceError
-from tercet.protocols import binary, lookup, piecewise, room, rounding
+from tercet.protocols import binary, extremes, lookup, piecewise, room, rounding
+from tercet.protocols.bits import Bits
 from tercet.protocols.division import divide
 from tercet.protocols.normalising import Normalised
 from tercet.protocols.numbers import Number
@@ -133,11 +135,35 @@ def real_power(x: Number, y: Number, precision: int) -> Number:
     (parts.is_negative & ~whole).refuse(trio.check("a negative base", "have a whole exponent"))
     (parts.is_zero & y.is_negative()).refuse(trio.check("a divisor", "not be zero"))
     wanted = precision + 2 + math.ceil(y.reach.magnitude).bit_length()
-    has_no_log, finer = parts.is_zero, min(wanted, FINEST)
-    if finer < wanted and x.reach.magnitude >= 1:  # A huge y would magnify any error in log(1).
-        has_no_log ^= (parts.x - 1).is_zero() ^ (parts.x + 1).is_zero()
-    log = _logarithm(parts, 2, finer).rounded(finer + 1).only_where(~has_no_log)
-    size = exponential(times(log, y, precision + 3), 2, precision + 1).rounded(precision + 2)
+    finer = min(wanted, FINEST)
+    log = _logarithm(parts, 2, finer).rounded(finer + 1)
+    if finer == wanted:
+        exponent = times(log.only_where(~parts.is_zero), y, precision + 3)
+    else:
+        is_near, near = _near_one(parts.x, y, precision)
+        far = times(log.only_where(~(parts.is_zero ^ is_near)), y, precision + 3)
+        exponent = operator.add(*room.aligned(far, near, headroom=1, exact=True))
+    size = exponential(exponent, 2, precision + 1).rounded(precision + 2)
     size = size.only_where(~(parts.is_zero & ~y.is_zero()))
     is_flipped = parts.is_negative & rounding.is_odd(y)
     return size if parts.is_negative.is_false else (-size).where(is_flipped, size)
+
+
+def _near_one(x: Number, y: Number, precision: int) -> tuple[Bits, Number]:
+    """Where |x| = 1 + d with |d| < 2^-places; and there y log2 |x|, with 0 elsewhere.
+
+    Only |y log2 |x|| < 2^7 gives a result other than 0 or a refusal. Elsewhere that bounds y, and
+    so how far it magnifies the error of the finest logarithm. Here it does not, so the exact y d
+    is multiplied by log2(1 + d) / d = log2(e) (1 - d / 2 + d^2 / 3 - ...).
+    """
+    places, scale = max(FINEST - 5 - precision, 2), min(precision + 8, FINEST + 2)
+    d, most = extremes.magnitude(x) - 1, 2 ** max(x.scale - places, 0) - 1
+    is_near = d.is_below(-most) ^ d.is_below(most + 1)
+    if most == 0:
+        return is_near, Number.public(x.trio, 0)
+    d = d.known_within(-most, most).only_where(is_near)
+    d, rate = d.with_shares(d.shares.replicated()), reals.in_units(reals.Log(2), None, scale)
+    series = Number.public(x.trio, 0)
+    for n in range(-(-scale // places), 0, -1):
+        series = Number.public(x.trio, rate // n, scale) - times(series, d, scale).rounded(scale)
+    return is_near, times(times(d, y, precision + 5).rounded(precision + 5), series, precision + 3)
