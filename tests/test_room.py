@@ -21,6 +21,31 @@ def test_a_product_of_more_than_two_digits():
         run(lambda x: x * 2.0**120, X, dtype=tc.fixed(1, 60))
 
 
+def test_a_product_is_rounded_across_several_digits_before_it_is_guarded():
+    m = np.array([[15.875]])  # Its sixth power is just within 2^24.
+    np.testing.assert_allclose(run(lambda m: np.linalg.matrix_power(m, 6), m), m**6, rtol=2**-40)
+
+
+def test_a_chain_keeps_the_bits_that_its_last_factor_brings_up():
+    a, b = np.array([[85 * 2.0**-16]]), np.array([[2.0**28]])
+    result = run(lambda a, b: np.einsum("ab,bc,cd,de", a, a, a, b), a, b, dtype=tc.fixed(45, 16))
+    np.testing.assert_allclose(result, a**3 * b, atol=2**-15)
+
+
+def test_an_inverse_in_a_type_with_few_bits():
+    m = np.array([[1, 0.5], [0.5, 2]])
+    result = run(lambda m: np.linalg.inv(m), m, dtype=tc.fixed(4, 6))
+    np.testing.assert_allclose(result, np.linalg.inv(m), atol=2**-4)
+
+
+def test_a_bound_that_no_float_equals_is_not_rounded_outwards():
+    x = np.array([2.0**63 - 1024, 1024 - 2.0**63])
+    np.testing.assert_array_equal(run(lambda x: x < 0, x, bounds=2**63 - 1), [False, True])
+    for beyond in 2.0**63, -(2.0**63):
+        with pytest.raises(tc.RangeError, match="must lie within"):
+            run(lambda x: x < 0, beyond, bounds=2**63 - 1)
+
+
 def test_secrets_made_of_public_values_are_guarded_like_any_other():
     def function(x):
         def step(i, carry):

@@ -63,6 +63,15 @@ def told(
     return x
 
 
+def floats_within(limits: Interval[Fraction]) -> tuple[float, float]:
+    """The least and the greatest. The nearest may lie outside, as 2^63 does for 2^63 - 1."""
+    low, high = float(limits.low), float(limits.high)
+    return (
+        low if low >= limits.low else math.nextafter(low, math.inf),
+        high if high <= limits.high else math.nextafter(high, -math.inf),
+    )
+
+
 def require_within(
     circuit: Circuit, x: Clear, limits: Interval[Fraction], scale: int | None = None
 ) -> None:
@@ -70,7 +79,7 @@ def require_within(
     node = x.node
     low: float
     if node.dtype.kind == "f":
-        low, high = float(limits.low), float(limits.high)
+        low, high = floats_within(limits)
     else:
         whole = integer_range(node.dtype)
         low, high = max(math.ceil(limits.low), whole.low), min(math.floor(limits.high), whole.high)

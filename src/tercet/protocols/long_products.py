@@ -65,8 +65,10 @@ def checked_product(
 ) -> Number:
     """Like `product`, but a result beyond 2^within may be refused, and none is rubbish.
 
-    Where the result could wrap at `scale`, the guard is on a coarser copy, which cannot.
+    Where the result could wrap at `scale`, the guard is on a coarser copy, which cannot. A scale
+    that is too coarse to tell the bound from the roundings is raised.
     """
+    scale = max(scale, _COARSE_BITS - within)
     at_scale = functools.partial(product, x, y, matrix=matrix, plus=plus)
     reach = _reach(x, y, matrix, plus)
     if reach <= Fraction(2) ** within:

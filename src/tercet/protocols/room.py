@@ -90,23 +90,35 @@ def multiply(x: Number, y: Number, *, exact: bool = False, terms: int | None = N
 
 
 def wide_product(
-    x: Number, y: Number, scale: int, product: Product = operator.mul, terms: int = 1
+    x: Number,
+    y: Number,
+    scale: int,
+    product: Product = operator.mul,
+    terms: int = 1,
+    carry: Number | None = None,
 ) -> Number:
     """The product with at least `scale` fractional bits, even if the exact one overflows the ring.
 
-    Cut the wider operand into high and low digits, and round only the low digit's product. So
-    the result is still unbiased, and exact when it is representable. It is guarded only if it
-    could not be held itself.
+    Long multiplication: cut a low digit off the wider operand, round its product, and carry that
+    into the product of the rest. Only bits that no higher digit reaches are rounded off, so the
+    result is still unbiased, and exact when it is representable. It is guarded only if it could
+    not be held itself.
     """
-    if _fits_whole(x, y, terms):
-        return product(x, y)
+
+    def carried(z: Number) -> Number:
+        return z + carry if carry else z
+
+    if _fits_whole(x, y, terms, carry):
+        return carried(product(x, y))
     if x.bits < y.bits:
-        return wide_product(y, x, scale, lambda b, a: product(a, b), terms)
+        return wide_product(y, x, scale, lambda b, a: product(a, b), terms, carry)
     if y.bits + terms.bit_length() > (limit := WIDEST * 3 // 4):  # Digits would be too many.
         y = y.guarded(max(limit - _SLACK - terms.bit_length(), least_guard(y)), ADVICE)
     places, dropped = _cut(x, y, terms, scale)
     high, low = x.cut(places)
-    lower = product(low, y).rounded(x.scale + y.scale - dropped)
+    lower = carried(product(low, y)).rounded(x.scale + y.scale - dropped)
+    if dropped == places:
+        return wide_product(high, y, scale, product, terms, lower)
     upper = wide_product(high, y, high.scale + y.scale, product, terms)
     if upper.bits + places - dropped > LOOSEST_GUARD + 1:
         upper = upper.guarded(LOOSEST_GUARD - (places - dropped), ADVICE)
@@ -120,8 +132,9 @@ def times(x: Number, y: Number, scale: int) -> Number:
     return wide_product(within(x, 2 * (_DIGIT_PRODUCT - y.bits)), y, scale)
 
 
-def _fits_whole(x: Number, y: Number, terms: int) -> bool:
-    return fits((x.interval * y.interval).times(terms))
+def _fits_whole(x: Number, y: Number, terms: int, carry: Number | None = None) -> bool:
+    interval = (x.interval * y.interval).times(terms)
+    return fits(interval + carry.interval if carry else interval)
 
 
 def _cut(wide: Number, narrow: Number, terms: int, scale: int) -> tuple[int, int]:

@@ -14,7 +14,9 @@ from tercet.protocols.rules.registry import Op, rule
 
 
 def _step(op: Op, x: Number, y: Number, is_last: bool) -> Number:
-    scale = op.precision if is_last else min(2 * op.precision + 4, max(64, op.precision + 4))
+    """Before the last, it keeps the bits that a further factor of 2^integral would bring up."""
+    finer = min(op.precision + max(op.precision, op.trio.fixed.integral) + 4, 64)
+    scale = op.precision if is_last else finer
     return room.wide_product(x, y, scale, operator.matmul, x.shape[2]).rounded(scale)
 
 
