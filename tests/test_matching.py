@@ -11,7 +11,8 @@ from scipy import stats
 
 import tercet as tc
 from clusters import together, trial_cluster
-from support import HOSTS, OUTSIDERS, alice, bob, carol
+from operations import DEFAULT, NARROW
+from support import HOSTS, OUTSIDERS, alice, bob, carol, run_proved
 from tercet.compiler.audit import audit
 from tercet.frontend.matching import Matching
 from tercet.ir.disclosures import Check
@@ -55,6 +56,36 @@ def test_any_two_of_the_three_can_join(owners):
 )
 def test_keys_may_repeat_on_one_side(left, right):
     require_join(joining()(rows(*left), rows(*right)), rows(*left), rows(*right))
+
+
+@pytest.mark.parametrize("dtype", [DEFAULT, NARROW], ids=["128", "64"])
+def test_joined_columns_at_the_edges_of_their_ranges(dtype):
+    """The protocol sums differences of neighbouring rows, which are twice as large."""
+
+    @tc.computation(on=tc.replicated(*HOSTS, dtype=dtype), inputs={"x": alice, "y": bob})
+    def pairs(x, y):
+        found = Matching(*(np.stack([z, z], 1).astype(np.uint64) for z in (x, y)))
+        columns = [tc.constant(column)[x] for column in edges] + [tc.constant(np.zeros(4))]
+        return tc.reveal([found.rows(0, z) for z in (x, *columns)], to=carol)
+
+    top, unit = 2.0**dtype.integral, 2.0**-dtype.fractional
+    edges = [np.array([top, -top, top - unit, -unit])]
+    for whole in np.int64, np.uint64, np.int8:
+        edges.append(np.array([np.iinfo(whole).min, np.iinfo(whole).max] * 2, whole))
+    y = np.array([3, 0, 1, 1, 2, 7, 0])
+    keys, *columns, zeros = run_proved(pairs, np.arange(4), y, tuned=False)
+    assert sorted(keys) == [0, 0, 1, 1, 2, 3] and not zeros.any()
+    for column, edge in zip(columns, edges, strict=True):
+        np.testing.assert_array_equal(column, edge[keys], strict=True)
+
+
+def test_places_that_would_show_a_repeated_pick_are_not_sent(monkeypatch):
+    def distinct_rows(side, length, pairs):
+        return pairs[side][:length]
+
+    monkeypatch.setattr(matching, "distinct_rows", distinct_rows)
+    with pytest.raises(tc.TercetError, match="picks one element twice"):
+        joining()(rows(1, 2), rows(1, 1))
 
 
 def test_the_order_of_the_pairs_does_not_show_which_share_a_key():

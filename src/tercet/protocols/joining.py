@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 
 from tercet.ir.calls import NumpyCall
-from tercet.ir.errors import TraceError
+from tercet.ir.errors import AuditError, TraceError
 from tercet.ir.graph import Node
-from tercet.ir.types import INT64, UINT64, Shape
+from tercet.ir.types import INT64, UINT64, Array, Shape
 from tercet.ir.views import View
 from tercet.kernels import matching
 from tercet.protocols.circuit import Local, Message
@@ -82,6 +82,15 @@ class Join:
         return self.circuit.add(op, args, (call,), dtype, shape, frozenset([at]))
 
 
+def distinct_places(order: Array, picks: Array) -> Array:
+    """Repeated places would show. That depends on the data, so the audit leaves it to the run."""
+    is_picked = np.zeros(len(order), bool)
+    is_picked[picks] = True
+    if np.count_nonzero(is_picked) < len(picks):
+        raise AuditError("a join picks one element twice, which its places would show")
+    return matching.places(order, picks)
+
+
 class _Selection:
     """Picks distinct elements, at places that the third knows, from values that `holder` knows.
 
@@ -95,7 +104,7 @@ class _Selection:
         (self.helper,) = join.trio.all - self.key
         self.order = join.order(length, holder, join.third)
         args = [join.clear(self.order), picks]
-        places = join.step("places", matching.places, args, _UINT32, picks.shape, join.third)
+        places = join.step("places", distinct_places, args, _UINT32, picks.shape, join.third)
         sent = self.circuit.send(places, Message(join.third, self.helper, "places"))
         self.places = join.indices(sent)
 
