@@ -5,7 +5,8 @@ import pytest
 
 import tercet as tc
 from clusters import together, trial_cluster
-from support import HOSTS, alice, bob
+from support import HOSTS, alice, bob, carol
+from tercet.runtime.local import LocalParties
 
 MESSAGE = "every value must be positive; drop the others"
 GOOD, BAD = np.arange(1.0, 71.0), np.append(np.arange(1.0, 70.0), 0)
@@ -78,3 +79,75 @@ def test_separate_parties_all_get_the_message_and_no_result(held, tmp_path):
     calls = {"alice": part("alice", x=BAD), "bob": part("bob", y=2.0), "carol": part("carol")}
     for outcome in together(calls).values():
         assert isinstance(outcome, tc.RangeError) and MESSAGE in str(outcome)
+
+
+def on_a_revealed_value(x, y):
+    tc.require(tc.reveal(tc.share(x) * y, to=alice) > 0, MESSAGE)
+
+
+def in_a_branch_of_its_host(x, y):
+    tc.cond(x[0] > 0, lambda: plainly(x, y) or y, lambda: y)
+
+
+def on_the_result_of_a_loop(x, y):
+    plainly(tc.fori_loop(0, 2, lambda i, z: z * 2, x), y)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        on_a_revealed_value,
+        in_a_loop_whose_result_is_unused,
+        in_a_branch_of_its_host,
+        on_the_result_of_a_loop,
+    ],
+)
+def test_a_later_reveal_waits_for_a_hosts_requirement(body):
+    @tc.computation(on=tc.replicated(*HOSTS), inputs={"x": alice, "y": bob})
+    def run(x, y):
+        body(x, y if body is on_a_revealed_value else x[0])
+        return tc.reveal(y, to=carol)
+
+    y = np.float64(1234.5678)
+    passed, refused = received(run, "carol", y)
+    assert y.tobytes() in passed and y.tobytes() not in refused
+
+
+@pytest.mark.parametrize("held", [np.copy, tc.share], ids=["host", "secret"])
+def test_a_reveal_is_not_hoisted_past_a_requirement_in_its_loop(held):
+    @tc.computation(on=tc.replicated(*HOSTS), inputs={"x": alice, "y": bob})
+    def run(x, y):
+        def step(i, total):
+            tc.require(held(x)[-1 - i] > 0, MESSAGE)
+            return total + tc.reveal(y, to=carol)
+
+        return tc.fori_loop(0, 2, step, 0.0)
+
+    y = np.float64(1234.5678)
+    passed, refused = received(run, "carol", y)
+    assert y.tobytes() in passed and y.tobytes() not in refused
+
+
+def test_an_encrypted_reply_waits_for_the_evaluators_requirement():
+    @tc.computation(on=tc.encrypted(bob, alice), inputs={"x": alice, "y": bob})
+    def run(x, y):
+        in_a_loop_whose_result_is_unused(x, y)
+        return tc.reveal(x[0] * y, to=bob)
+
+    passed, refused = received(run, "bob", 2.0)
+    assert passed and not refused
+
+
+def received(run, name, y):
+    """The bytes that reach a party in a run that passes, and in one that is refused."""
+
+    def listen(rounds):
+        heard[-1] += b"".join(x.tobytes() for xs in rounds[name].receives.values() for x in xs)
+
+    plan, inputs = run.prepare((GOOD, y), {})
+    parties, heard = LocalParties(plan.compiled, tuned=False), [b""]
+    parties.run(inputs, listen=listen)
+    heard.append(b"")
+    with pytest.raises(tc.RangeError, match=MESSAGE):
+        parties.run(inputs | {"x": BAD}, listen=listen)
+    return heard

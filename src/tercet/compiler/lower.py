@@ -91,7 +91,12 @@ class Lowering:
             return keeping.restore(self.trio, node)
         if node.is_secret:
             return self.secret_op(node)
-        return lower_clear(self.circuit, self.placement, node, list(map(self.clear, node.args)))
+        after = self.verdicts.settle() if node.op == "decrypt" else ()
+        operands = list(map(self.clear, node.args))
+        value = lower_clear(self.circuit, self.placement, node, operands, after)
+        if node.op == "require":
+            self.verdicts.follow(value.node)
+        return value
 
     def define(self, node: Node, value: Value) -> None:
         """All uses of a value must see the same rounding, and should share its messages."""

@@ -28,8 +28,14 @@ _REPEATABLE = {
 
 
 def lower_clear(
-    circuit: Circuit, placement: Secure | None, node: Node, operands: Sequence[Clear]
+    circuit: Circuit,
+    placement: Secure | None,
+    node: Node,
+    operands: Sequence[Clear],
+    after: Sequence[Node],
 ) -> Clear:
+    """A decryption waits for the nodes `after`."""
+
     def at(holders: Holders, op: str = node.op) -> Node:
         args = [x.node for x in operands]
         return circuit.add(op, args, node.params, node.dtype, node.shape, holders)
@@ -64,7 +70,7 @@ def lower_clear(
             assert isinstance(placement, Encrypted)
             if node.op == "admit":
                 return encrypted.admit(circuit, placement, operands[0], *node.params)
-            return encrypted.decrypt(circuit, placement, node, operands)
+            return encrypted.decrypt(circuit, placement, node, operands, after)
     return Clear(at(node.holders), operands[0].bounds, operands[0].input_name)  # It only moves.
 
 

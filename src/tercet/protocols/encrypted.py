@@ -62,7 +62,13 @@ def _rounded(values: Array, units: float) -> Array:
     return scaled
 
 
-def decrypt(circuit: Circuit, placement: Encrypted, node: Node, operands: Sequence[Clear]) -> Clear:
+def decrypt(
+    circuit: Circuit,
+    placement: Encrypted,
+    node: Node,
+    operands: Sequence[Clear],
+    after: Sequence[Node],
+) -> Clear:
     """The operands are each side's summand, and then the two factors of each product."""
     operands = [admit(circuit, placement, x) for x in operands]
     (own, other), lefts, rights = operands[:2], operands[2::2], operands[3::2]
@@ -84,7 +90,7 @@ def decrypt(circuit: Circuit, placement: Encrypted, node: Node, operands: Sequen
         request = circuit.send(request, Message(owner, evaluator, "ciphertext"))
     args = [blind, joint, request, other.node, *(x.node for x in rights)]
     reply = step("evaluate", exchange.evaluate, args, UINT64, (word_count(exchange.reply_shapes),))
-    reply = circuit.send(reply, Message(evaluator, owner, "reply"))
+    reply = circuit.send(reply, Message(evaluator, owner, "reply"), after)
     bound = Fraction(exchange.total.magnitude, 2**exchange.total.scale)
     check = Check((owner,), "a decrypted integer", f"fit {node.dtype}", _WIDER, circuit.source)
     limits = around_zero(bound * (1 + Fraction(1, 2**50)))

@@ -20,8 +20,9 @@ class Unsettled:
 
     nodes: list[Node] = field(default_factory=list)  # They must have run before the verdict.
     guards: dict[int, None] = field(default_factory=dict)
-    verdict: tuple[Node, ...] = ()  # What an opening waits for: the last one, if there was any.
+    verdict: tuple[Node, ...] = ()  # What an opening waits for: the last one, and requirements.
     opens: bool = False  # Whether anything in this scope waits for a verdict.
+    requires: bool = False  # Whether a host checks a requirement in it, in the clear.
 
 
 class Verdicts:
@@ -75,9 +76,24 @@ class Verdicts:
             state.nodes, state.guards = [], {}
         elif not state.verdict and circuit.scope.parent:
             # The loop waits for the verdict on earlier guards, so no opening may be hoisted.
-            entry = circuit.add("entry", (), (), BOOL, (), EVERYONE, fresh_in=circuit.scope)
-            state.verdict = (entry,)
+            self._wait_for()
         return state.verdict
+
+    def follow(self, checked: Node) -> None:
+        """Have later openings wait for a host's own check of a value, which they need not read.
+
+        A check of inputs alone comes before all messages. For another, an empty call divides the
+        schedule, so that it holds back the openings at no cost in messages.
+        """
+        scope = self.circuit.scope
+        self._scopes[scope].requires = True
+        if _comes_late(checked) and not scope.floor.is_conditional:  # That opens nothing.
+            self._wait_for(self.circuit.call(Graph(), ()))
+
+    def _wait_for(self, *runs: Node) -> None:
+        scope = self.circuit.scope
+        entry = self.circuit.add("entry", runs, (), BOOL, (), EVERYONE, fresh_in=scope)
+        self._scopes[scope].verdict += (entry,)
 
     @contextmanager
     def inside(self, body: Graph) -> Iterator[Unsettled]:
@@ -100,3 +116,17 @@ class Verdicts:
         if inner.guards:
             state.nodes.append(run)
             state.guards.update(inner.guards)
+        if inner.requires:
+            state.requires = True
+            self._wait_for(run)
+
+
+def _comes_late(value: Node) -> bool:
+    """Whether it follows from a message, or from the result of a loop."""
+    pending, seen = [value], {value}
+    while pending:
+        if (node := pending.pop()).op in ("send", "result"):
+            return True
+        pending += [arg for arg in node.args if arg not in seen]
+        seen.update(node.args)
+    return False
