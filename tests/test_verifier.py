@@ -147,6 +147,28 @@ def store_in_one_place(s):
     store_twice(s, s.y, s.spare._replace(length=8, first=8))
 
 
+def store_many_in_a_single(s):
+    kernel = fused([DENSE, COUNTER], item("load", slots=(0,), output=1))
+    s.first(Apply(kernel, (s.x, s.y._replace(length=1, first=7))))
+
+
+def drawing(*numbers, key=lambda s: s.key):
+    draw = Item("draw", (), RING, 128, slots=(0, 1), numbers=2, output=2)
+    kernel = fused([KEY, COUNTER, Operand("dense", 16)], draw, numbers=numbers)
+
+    def damage(s):
+        s.main.span = 28
+        s.first(Apply(kernel, (key(s), s.main.counter, Buffer(s.spare.storage, 8, 16))))
+
+    return damage
+
+
+def wipe_the_result_with_the_key(s):
+    s.main.instructions[:] = [s.digest(0), move(s.x, s.y)]
+    s.program.outputs[0] = Tensor(s.y, UINT64, (8,))
+    s.put(s.y, s.key)
+
+
 def call_itself(s):
     s.body.span = 0
     s.body.instructions[:] = [Run(s.body, 1, 0)]
@@ -213,7 +235,16 @@ DAMAGE = {
         copying(target=View((8,), (1,), 1)),
         moving((1, 0), 1),
     ],
-    "would spill": [lambda s: s.first(s.draw(s.main, 0, s.spare._replace(length=8)))],
+    "would spill": [
+        lambda s: s.first(s.draw(s.main, 0, s.spare._replace(length=8))),
+        store_many_in_a_single,
+    ],
+    "a number is missing": [drawing(20)],
+    "has no key": [drawing(20, 24, key=lambda s: Buffer(s.stack.storage, 1, 176))],
+    "no storage of its own": [
+        lambda s: s.first(Run(Block(s.body.index, s.main.counter, 0), 1, 0)),
+        lambda s: setattr(s.body, "index", s.body.counter),
+    ],
     "a constant has the wrong size": [lambda s: s.program.constants.append((s.y, np.arange(9)))],
     "a key has the wrong size": [lambda s: s.program.keys.update({NAME: s.y})],
     "a tensor has the wrong size": [lambda s: s.program.inputs.update(x=Tensor(s.x, UINT64, (9,)))],
@@ -230,6 +261,7 @@ DAMAGE = {
     ],
     "is overwritten": [
         lambda s: s.first(move(s.x, s.table)),
+        lambda s: s.first(move(s.table, s.x)),
         lambda s: s.first(Exchange({}, {"b": [s.key]})),
         lambda s: s.body.instructions.append(Exchange({}, {"b": [s.body.counter]})),
     ],
@@ -247,9 +279,11 @@ DAMAGE = {
         spoil_in_the_next_pass,
         spoil_the_rows_stacked_so_far,
         spoil_the_first_half,
+        wipe_the_result_with_the_key,
     ],
     "share a nonce": [
         running(3, 7),
+        drawing(20, 20),
         running(4, 8),
         lambda s: s.first(s.draw(s.main, 6, s.y)),
         lambda s: s.first(s.draw(s.main, 12, s.y)),

@@ -7,6 +7,7 @@ import itertools
 import math
 
 from tercet.expr.aes import SCHEDULE_BYTES
+from tercet.expr.loop import KEY
 from tercet.expr.tree import in_order
 from tercet.ir.errors import BytecodeError
 from tercet.kernels.base import READ_SLACK, WRITE_SLACK
@@ -60,14 +61,17 @@ class _Verifier:
         self.spans: list[tuple[int, int, int]] = []  # (start, end, storage), sorted and disjoint.
         self.missing: dict[int, int] = {}  # For each storage in place, the bytes yet to be written.
         fixed = (*program.keys.values(), *(buffer for buffer, _ in program.constants))
+        fixed += tuple(x.buffer for x in program.inputs.values())  # A caller's array may stand in.
         self.fixed = {buffer.storage for buffer in fixed}  # Only the machine writes these.
+        self.keys = set(program.keys.values())
         self.checked: set[Block] = set()
 
     def verify(self) -> None:
         program = self.program
-        lasting = [buffer for buffer, _ in program.constants]
+        # Constants serve the next run, and keys are wiped before the results are taken.
+        lasting = [*(buffer for buffer, _ in program.constants), *program.keys.values()]
         given = [tensor.buffer for tensor in program.inputs.values()]
-        for buffer in (*lasting, *given, *program.keys.values(), *program.zeroed):
+        for buffer in (*lasting, *given, *program.zeroed):
             self.write(buffer)
         for buffer, data in program.constants:
             _require(data.nbytes == buffer.size, "a constant has the wrong size")
@@ -81,8 +85,10 @@ class _Verifier:
         self.write(block.counter)
         if block not in self.checked:
             self.checked.add(block)
-            self.fixed.update((block.index.storage, block.counter.storage))
             self.forms(block)
+            for word in block.index, block.counter:  # An outer block would go on from this value.
+                _require(word.storage not in self.fixed, "a counter has no storage of its own")
+                self.fixed.add(word.storage)
         for step in block.instructions:
             if isinstance(step, Apply):
                 self.apply(step, is_repeat)
@@ -127,12 +133,14 @@ class _Verifier:
     def forms(self, block: Block) -> None:
         """What does not depend on the state of memory."""
         _require(block.index.size == block.counter.size == 8, "a counter is one word")
-        drawn: set[tuple[int, int]] = set()  # One draw may be computed in several kernels.
+        drawn: set[tuple[int, int]] = set()  # Equal ones are one draw, made in several kernels.
         unique: list[tuple[int, int]] = []  # A digest that is made twice would cancel.
         for step in block.instructions:
             if isinstance(step, Apply):
                 self.operands(step)
                 if isinstance(step.kernel, Elementwise):
+                    starts = [start for _, start, end, _ in step.kernel.counters if start != end]
+                    _require(len(set(starts)) == len(starts), "two draws share a nonce")
                     for slot, start, end, is_digest in step.kernel.counters:
                         _require(step.operands[slot] == block.counter, "a nonce has the wrong base")
                         (unique.append if is_digest else drawn.add)((start, end))
@@ -167,11 +175,7 @@ class _Verifier:
         elif isinstance(kernel, Index):
             _require(kernel.length > 0 or kernel.count == 0, "an index is out of bounds")
         elif isinstance(kernel, Elementwise):
-            for slot in kernel.recipe.stores:
-                buffer = step.operands[slot]
-                end = (buffer.first + kernel.count) * buffer.itemsize
-                is_last = end >= self.program.sizes[buffer.storage]  # Only slack may follow it.
-                _require(is_last, "a vector would spill into other values")
+            self.fused(kernel, step.operands)
         pairs = list(zip(step.operands, extents, strict=True))
         read = {buffer.storage for buffer, extent in pairs if not extent.is_written}
         for buffer, extent in pairs:
@@ -179,6 +183,17 @@ class _Verifier:
             _require(buffer.length >= extent.length, "an operand is too small")
             _require(not extent.is_written or buffer.storage not in read, "operands alias")
         _require(_are_disjoint([x for x, extent in pairs if extent.is_written]), "operands alias")
+
+    def fused(self, kernel: Elementwise, operands: tuple[Buffer, ...]) -> None:
+        recipe = kernel.recipe
+        _require(len(kernel.numbers) == sum(x.numbers for x in recipe.items), "a number is missing")
+        for buffer, operand in zip(operands, recipe.operands, strict=True):
+            _require(operand != KEY or buffer in self.keys, "a stream has no key")
+        for slot in recipe.stores:
+            buffer = operands[slot]
+            end = (buffer.first + kernel.count) * buffer.itemsize
+            is_last = end == self.program.sizes[buffer.storage]  # Only slack may follow it.
+            _require(is_last, "a vector would spill into other values")
 
     def bounds(self, buffer: Buffer) -> None:
         sizes = self.program.sizes
@@ -192,7 +207,8 @@ class _Verifier:
 
     def change(self, buffer: Buffer, size: int) -> None:
         """An instruction writes `size` bytes of the buffer."""
-        _require(buffer.storage not in self.fixed, "a key, a constant or a counter is overwritten")
+        is_free = buffer.storage not in self.fixed
+        _require(is_free, "a key, an input, a constant or a counter is overwritten")
         self.write(buffer, size)
 
     def write(self, buffer: Buffer, size: int | None = None) -> None:
