@@ -311,8 +311,9 @@ def test_a_failure_tells_the_caller_no_value_and_no_path(
     logged = [entry.get("reason") for name in "abc" for entry in site.log(name, run.name)]
     for private in "31337", "/", ".csv", ".py":
         assert private not in f"{heard} {logged}".replace(run.name, "")
-    files = site.folder.glob(f"{party or '*'}/results/{job}/{run.name}/error.txt")
+    files = list(site.folder.glob(f"{party or '*'}/results/{job}/{run.name}/error.txt"))
     assert any(details in file.read_text() for file in files)
+    assert {file.stat().st_mode & 0o777 for file in files} == {0o600}
 
 
 def test_more_callers_than_places_all_finish(client):

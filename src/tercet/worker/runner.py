@@ -150,15 +150,16 @@ class Runner:
         return next(words for kind, words in _REASONS.items() if isinstance(error, kind))
 
     def _leave_details(self, run: Run, error: BaseException) -> str:
-        """Among the results, which are as private as the inputs."""
+        """For the operator alone, whoever may read the results: they may quote an input."""
         is_plain = isinstance(error, TercetError)
         text = f"{error}\n" if is_plain else "".join(traceback.format_exception(error))
-        path = self._folder(run) / "error.txt"
-        try:
+        path, data = self._folder(run) / "error.txt", text.encode(errors="backslashreplace")
+        with contextlib.suppress(OSError):  # Then the writing fails too, and says why.
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(text, encoding="utf-8", errors="backslashreplace")
-        except OSError as failure:
-            return f" (cannot write {path}: {failure.strerror})"
+        try:
+            write_private(path, lambda stream: stream.writelines([data]))
+        except InputError as failure:
+            return f" ({failure})"
         return f" (see {path})"
 
 
