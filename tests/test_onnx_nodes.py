@@ -13,11 +13,12 @@ import numpy as np
 import pytest
 from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case import node as shipped
+from onnx.helper import make_node
 
 import tercet as tc
-from onnx_models import assert_agree, onnx_runtime, predicted
+from onnx_models import assert_agree, graph_of, onnx_runtime, predicted
 from tercet.onnx import load
-from tercet.onnx.forests import ENSEMBLES
+from tercet.onnx.ensembles import ENSEMBLES
 from tercet.onnx.ops import OPS
 from tercet.runtime.forms import PLAIN_DTYPES
 
@@ -119,6 +120,40 @@ BARE = {"Atan", "Ceil", "Cos", "Exp", "Floor", "Log", "Round", "Sigmoid", "Sin",
 @pytest.mark.parametrize("name", [x for x in NAMES if x not in UNFIT | BARE])
 def test_a_case_on_secrets(name):
     check_on_secrets(*next(secret_cases_of(name)))
+
+
+def one_node(name, x, *weights, **settings):
+    names = [f"w{k}" for k in range(len(weights))]
+    node = make_node(name, ["x", *names], ["y"], **settings)
+    return graph_of([node], {"x": x}, zip(names, weights, strict=True))
+
+
+HALVES = np.float16([[[300, -300, 4e4, 5e4]]])
+
+
+@pytest.mark.parametrize(
+    ("name", "x", "weights", "settings"),
+    [
+        ("LayerNormalization", HALVES, [np.ones(4, np.float16)], {}),
+        ("LpNormalization", HALVES, [], {}),
+        ("AveragePool", HALVES, [], {"kernel_shape": [2]}),
+        ("Mean", HALVES, [HALVES], {}),
+        ("CumSum", np.float32([1, 2, 1e8]), [0], {"exclusive": 1}),
+    ],
+)
+def test_nothing_is_lost_inside_an_op_in_the_clear(name, x, weights, settings):
+    message = one_node(name, x, *weights, **settings)
+    assert_agree(load(message)(x), onnx_runtime(message, x), 1e-3)
+
+
+def test_a_reduction_of_secret_integers_is_exact_or_refused():
+    x = np.int32(np.arange(-100, 100)[:, None] * 10007 + [0, 1, -1])
+    x[::5, 0] += 2
+    message = one_node("ReduceMean", x, [1])
+    assert_agree(predicted(load(message), x, is_shared=True), onnx_runtime(message, x))
+    for name in "ReduceL2", "ReduceLogSumExp":
+        with pytest.raises(tc.TraceError, match="cannot be exact"):
+            predicted(load(one_node(name, x, [1])), x, is_shared=True)
 
 
 def test_the_manual_lists_the_supported_ops():

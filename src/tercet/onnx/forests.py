@@ -7,42 +7,20 @@ trees' own shapes all become features and cuts, so the architecture shows none o
 from __future__ import annotations
 
 import functools
-import itertools
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tercet.ir.errors import InputError
 from tercet.ir.types import Array
-from tercet.onnx import ordering
+from tercet.onnx import ensembles, ordering
 from tercet.onnx.architecture import Step
 from tercet.onnx.draft import Draft
+from tercet.onnx.ensembles import MOST_LEAVES, Test, Trees
 from tercet.onnx.ops.registry import DTYPES
 
-ENSEMBLES = ("TreeEnsemble", "TreeEnsembleClassifier", "TreeEnsembleRegressor")
-MOST_LEAVES = 2**22
-
-_MODES = ["LEQ", "LT", "GTE", "GT", "EQ", "NEQ", "MEMBER"]
 _MIRRORED = {"LEQ": "GTE", "LT": "GT", "GTE": "LEQ", "GT": "LT"}
-_AGGREGATES = ["AVERAGE", "SUM", "MIN", "MAX"]
-_TRANSFORMS = ["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"]
-_SIDES = ("true", "false")
-
-
-class _Test(NamedTuple):
-    feature: int
-    mode: str
-    values: list[float]
-    if_true: Hashable
-    if_false: Hashable
-    nan_is_true: bool
-
-
-class _Ensemble(NamedTuple):
-    roots: list[Hashable]
-    tests: dict[Hashable, _Test]
-    leaves: dict[Hashable, Array]  # NaN for a target that the leaf gives no vote.
 
 
 class _Cut(NamedTuple):
@@ -61,23 +39,11 @@ class _Node(NamedTuple):
 
 def pad(step: Step, draft: Draft, depth: int | None) -> None:
     """Make the step a Forest."""
-    given = {key.removesuffix("_as_tensor"): x for key, x in step.settings.items()}
-    labels = given.get("classlabels_int64s") or given.get("classlabels_strings")
-    targets = len(labels) if labels else given["n_targets"]
-    if not 0 < targets <= MOST_LEAVES:
-        raise ValueError(f"{targets} targets")
-    aggregate = _word(given.get("aggregate_function", "SUM"), _AGGREGATES)
-    transform = _word(given.get("post_transform", "NONE"), _TRANSFORMS)
-    read = _read_by_position if step.op == "TreeEnsemble" else _read_by_name
-    ensemble, dtype = read(given, targets), _dtype_of(step.inputs[0], draft)
-    base = np.asarray(given.get("base_values", []), np.float64)
-    if labels and targets == 2 and len(set(given["class_ids"])) == 1:
-        base = _as_two_classes(ensemble, base, transform)
-    if aggregate in ("MIN", "MAX") and np.isnan(list(ensemble.leaves.values())).any():
-        raise InputError(f"with the aggregate {aggregate}, each leaf must vote on every target")
+    ensemble, dtype = ensembles.read(step), _dtype_of(step.inputs[0], draft)
+    targets, aggregate, labels = len(ensemble.base), ensemble.aggregate, ensemble.labels
     step.inputs[0], offset, scale = _before_scaler(step.inputs[0], dtype, draft)
     try:
-        roots = _Builder(ensemble, dtype, offset, scale).roots()
+        roots = _Builder(ensemble.trees, dtype, offset, scale).roots()
     except RecursionError:
         raise InputError("a tree has a cycle, or is far too deep") from None
     arrays = _laid_out(roots, _depth(roots, depth, targets), dtype, targets)
@@ -85,64 +51,12 @@ def pad(step: Step, draft: Draft, depth: int | None) -> None:
         arrays["leaves"], aggregate = arrays["leaves"] / len(roots), "SUM"
     step.op = "Forest"
     step.settings = arrays | {
-        "base": np.broadcast_to(base if base.size else 0.0, targets),
+        "base": ensemble.base,
         "aggregate": aggregate,
-        "post_transform": transform,
+        "post_transform": ensemble.transform,
     }
     if labels:
         step.settings["labels"] = np.array(labels)
-
-
-def _word(value: int | str, words: list[str]) -> str:
-    return words[value] if isinstance(value, int) else words[words.index(value)]
-
-
-def _read_by_name(given: Mapping[str, Any], targets: int) -> _Ensemble:
-    columns = ["treeids", "nodeids", "featureids", "modes", "values", "truenodeids", "falsenodeids"]
-    nodes = list(zip(*(given[f"nodes_{name}"] for name in columns), strict=True))
-    tracks = given.get("nodes_missing_value_tracks_true") or [0] * len(nodes)
-    roots: dict[int, Hashable] = {}
-    ensemble = _Ensemble([], {}, {})
-    for (tree, node, feature, mode, value, yes, no), track in zip(nodes, tracks, strict=True):
-        roots.setdefault(tree, (tree, node))
-        if mode == "LEAF":
-            ensemble.leaves[tree, node] = np.full(targets, np.nan)
-        else:
-            mode = _word(mode.removeprefix("BRANCH_"), _MODES)
-            test = _Test(feature, mode, [value], (tree, yes), (tree, no), bool(track))
-            ensemble.tests[tree, node] = test
-    kind = "class" if "class_ids" in given else "target"
-    votes = (given[f"{kind}_{name}"] for name in ("treeids", "nodeids", "ids", "weights"))
-    for tree, node, target, weight in zip(*votes, strict=True):
-        leaf = ensemble.leaves[tree, node]
-        leaf[target] = weight if np.isnan(leaf[target]) else leaf[target] + weight
-    return ensemble._replace(roots=list(roots.values()))
-
-
-def _read_by_position(given: Mapping[str, Any], targets: int) -> _Ensemble:
-    ensemble = _Ensemble([(0, root) for root in given["tree_roots"]], {}, {})
-    members = iter(given.get("membership_values", ()))
-    tracks = given.get("nodes_missing_value_tracks_true")
-    for k, number in enumerate(given["nodes_modes"]):
-        values = [given["nodes_splits"][k]]
-        if _MODES[number] == "MEMBER":
-            values = list(itertools.takewhile(lambda x: not np.isnan(x), members))
-        yes, no = ((given[f"nodes_{x}leafs"][k], given[f"nodes_{x}nodeids"][k]) for x in _SIDES)
-        feature, track = given["nodes_featureids"][k], bool(tracks and tracks[k])
-        ensemble.tests[0, k] = _Test(feature, _MODES[number], values, yes, no, track)
-    for k, vote in enumerate(zip(given["leaf_targetids"], given["leaf_weights"], strict=True)):
-        ensemble.leaves[1, k] = np.full(targets, np.nan)
-        ensemble.leaves[1, k][vote[0]] = vote[1]
-    return ensemble
-
-
-def _as_two_classes(ensemble: _Ensemble, base: Array, transform: str) -> Array:
-    """Only the second class has votes. They are its probability, or else a margin."""
-    votes = {name: np.nansum(leaf) for name, leaf in ensemble.leaves.items()}
-    ensemble.leaves.update({name: np.array([-vote, vote]) for name, vote in votes.items()})
-    is_probability = transform in ("NONE", "PROBIT") and min(votes.values()) >= 0
-    start = base[-1] if base.size else 0.0
-    return np.array([is_probability - start, start])
 
 
 def _dtype_of(name: str, draft: Draft) -> np.dtype[Any]:
@@ -166,11 +80,9 @@ def _before_scaler(name: str, dtype: np.dtype[Any], draft: Draft) -> tuple[str, 
 
 
 class _Builder:
-    def __init__(
-        self, ensemble: _Ensemble, dtype: np.dtype[Any], offset: Array, scale: Array
-    ) -> None:
-        self._ensemble, self._scale = ensemble, scale
-        pairs = list({(x.feature, value) for x in ensemble.tests.values() for value in x.values})
+    def __init__(self, trees: Trees, dtype: np.dtype[Any], offset: Array, scale: Array) -> None:
+        self._trees, self._scale = trees, scale
+        pairs = list({(x.feature, value) for x in trees.tests.values() for value in x.values})
         features = np.array([feature for feature, _ in pairs], np.int64)
         thresholds = np.array([value for _, value in pairs], np.float64)
         if np.isnan(thresholds).any() or ((features < 0) | (features >= 2**31)).any():
@@ -193,12 +105,12 @@ class _Builder:
         self._node = functools.cache(self._built)
 
     def roots(self) -> list[_Node]:
-        return [self._node(root) for root in self._ensemble.roots]
+        return [self._node(root) for root in self._trees.roots]
 
     def _built(self, name: Hashable) -> _Node:
-        if name in self._ensemble.leaves:
-            return _Node(0, np.nan_to_num(self._ensemble.leaves[name]))
-        test = self._as_set(self._ensemble.tests[name])
+        if name in self._trees.leaves:
+            return _Node(0, np.nan_to_num(self._trees.leaves[name]))
+        test = self._as_set(self._trees.tests[name])
         yes, no, mode = self._node(test.if_true), self._node(test.if_false), test.mode
         at_nan = yes if test.nan_is_true else no
         if self._scale[test.feature if self._scale.size > 1 else 0] < 0:
@@ -211,10 +123,10 @@ class _Builder:
         cuts = [cut for pair in ends for cut in pair]
         return _search(test.feature, cuts, [no, yes] * len(ends) + [no], at_nan)
 
-    def _as_set(self, test: _Test) -> _Test:
+    def _as_set(self, test: Test) -> Test:
         """Exporters write a set of categories as a chain of equalities, which would be deep."""
-        for _ in self._ensemble.tests:
-            after = self._ensemble.tests.get(test.if_false)
+        for _ in self._trees.tests:
+            after = self._trees.tests.get(test.if_false)
             if not after or {test.mode, after.mode} != {"EQ"}:
                 break
             if (after.feature, after.if_true) != (test.feature, test.if_true):

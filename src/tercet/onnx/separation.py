@@ -17,6 +17,7 @@ from tercet.ir.types import Array
 from tercet.onnx import forests
 from tercet.onnx.architecture import Architecture, Step
 from tercet.onnx.draft import Draft
+from tercet.onnx.ensembles import ENSEMBLES
 from tercet.onnx.ops import OPS, require_order, require_supported
 from tercet.runtime.forms import Form
 
@@ -62,7 +63,7 @@ def separated(draft: Draft, depth: int | None) -> tuple[Architecture, dict[str, 
 
 
 def _rewrite(step: Step, draft: Draft, depth: int | None) -> None:
-    if step.op in forests.ENSEMBLES:
+    if step.op in ENSEMBLES:
         forests.pad(step, draft, depth)
     elif step.op == "Pow":
         _as_setting(step, "exponent", draft, lambda x: x in _PLAIN_EXPONENTS)

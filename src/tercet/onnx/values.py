@@ -10,6 +10,7 @@ from tercet.frontend.dispatch import dispatched
 from tercet.frontend.privacy import narrow
 from tercet.frontend.tensor import Tensor
 from tercet.frontend.trace import current
+from tercet.ir.errors import TraceError
 from tercet.ir.placements import NOBODY
 from tercet.ir.types import Fixed
 
@@ -39,6 +40,17 @@ def reach() -> float:
 
 def is_float(x: Value) -> bool:
     return bool(x.dtype.kind == "f")
+
+
+def widened(x: Value) -> Value:
+    """In float16, a square or a sum inside an op overflows long before its result does."""
+    return x.astype(np.float32) if x.dtype == np.float16 else x
+
+
+def require_no_cut(x: Value, *others: Value) -> None:
+    """For an op that works in floats and gives x's dtype. Cutting 728.9999 would give 728."""
+    if not is_float(x) and is_joint(x, *others):
+        raise TraceError("a root, logarithm or float power of a secret integer cannot be exact")
 
 
 def secret_first(a: Value, b: Value) -> list[Value]:

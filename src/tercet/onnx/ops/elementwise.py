@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from tercet.frontend.functions import activations
-from tercet.ir.errors import TraceError
 from tercet.onnx.ops.registry import DTYPES, op
 from tercet.onnx.values import (
     Value,
@@ -18,6 +17,7 @@ from tercet.onnx.values import (
     is_joint,
     is_secret,
     limit_for,
+    require_no_cut,
     scaled,
     secret_first,
     visible,
@@ -43,12 +43,19 @@ _BINARY: dict[str, Callable[[Value, Value], Value]] = {
 }  # fmt: skip
 
 
-def _register(name: str, function: Any) -> None:
-    op(name)((lambda x: function(x)) if name in _UNARY else (lambda a, b: function(a, b)))
+def _of_one(function: Callable[[Value], Value]) -> Callable[..., Value]:
+    """The parameters name the op's operands, so a ufunc's own will not do."""
+    return lambda x: function(x)
 
 
-for _name, _function in {**_UNARY, **_BINARY}.items():
-    _register(_name, _function)
+def _of_two(function: Callable[[Value, Value], Value]) -> Callable[..., Value]:
+    return lambda a, b: function(a, b)
+
+
+for _name, _unary in _UNARY.items():
+    op(_name)(_of_one(_unary))
+for _name, _binary in _BINARY.items():
+    op(_name)(_of_two(_binary))
 
 op("Where")(lambda condition, x, y: np.where(condition, x, y))
 op("Sum")(lambda *terms: functools.reduce(np.add, terms))
@@ -93,8 +100,8 @@ def modulo(a: Value, b: Value, *, fmod: int = 0) -> Value:
 @op("Pow")
 def power(x: Value, y: Value = None, *, exponent: float | None = None) -> Value:
     is_real = isinstance(exponent, float) and exponent < 1 if y is None else is_float(y)
-    if is_real and not is_float(x) and is_joint(x, y):  # Cutting 728.9999 would give 728.
-        raise TraceError("a secret integer cannot be raised to a float power")
+    if is_real:
+        require_no_cut(x, y)
     return (x ** (exponent if y is None else y)).astype(x.dtype, copy=False)
 
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from tercet.onnx.ops.elementwise import divide
 from tercet.onnx.ops.registry import op
-from tercet.onnx.values import Value
+from tercet.onnx.values import Value, is_float, require_no_cut
 
 Axes = tuple[int, ...]
 
@@ -17,7 +19,21 @@ def euclidean(x: Value, axis: Any, keepdims: bool = True) -> Value:
     return np.linalg.vector_norm(x, axis=axis, keepdims=keepdims)
 
 
+def _length(x: Value, axis: Axes, keepdims: bool) -> Value:
+    require_no_cut(x)
+    return euclidean(x, axis, keepdims)
+
+
+def _mean(x: Value, axis: Axes, keepdims: bool) -> Value:
+    if is_float(x):
+        return np.mean(x, axis, keepdims=keepdims)
+    count = np.int64(math.prod(x.shape[k] for k in axis))
+    total = np.sum(x, axis, keepdims=keepdims)
+    return divide(total, count.astype(total.dtype))
+
+
 def _log_sum_exp(x: Value, axis: Axes, keepdims: bool) -> Value:
+    require_no_cut(x)
     top = _REDUCTIONS["Max"](x, axis=axis, keepdims=True)
     top = np.where(np.isinf(top), 0, top)
     total = np.log(np.sum(np.exp(x - top), axis, keepdims=keepdims))
@@ -39,10 +55,10 @@ def _extreme(of_numbers: Any, of_booleans: Any, of_nothing: float) -> Callable[.
 
 _REDUCTIONS: dict[str, Callable[..., Value]] = {
     "L1": lambda x, **how: np.sum(abs(x), **how),
-    "L2": euclidean,
+    "L2": _length,
     "LogSumExp": _log_sum_exp,
     "Max": _extreme(np.max, np.any, -np.inf),
-    "Mean": np.mean,
+    "Mean": _mean,
     "Min": _extreme(np.min, np.all, np.inf),
     "Prod": np.prod,
     "Sum": np.sum,
@@ -57,8 +73,7 @@ def _reducing(reduce: Callable[..., Value]) -> Callable[..., Value]:
         axes = tuple(np.ravel(axes).tolist()) if axes not in (None, []) else ()
         if not axes and not noop_with_empty_axes:
             axes = tuple(range(x.ndim))
-        wide = x.astype(np.float32) if x.dtype == np.float16 else x
-        return reduce(wide, axis=axes, keepdims=bool(keepdims)).astype(x.dtype, copy=False)
+        return reduce(x, axis=axes, keepdims=bool(keepdims)).astype(x.dtype, copy=False)
 
     return run
 
@@ -82,5 +97,8 @@ op("GlobalMaxPool")(lambda x: np.max(x, tuple(range(2, x.ndim)), keepdims=True))
 @op("CumSum", static=["axis"])
 def running_sum(x: Value, axis: Any, *, exclusive: int = 0, reverse: int = 0) -> Value:
     axis = np.ravel(axis).item()
-    sums = np.flip(np.cumsum(np.flip(x, axis), axis), axis) if reverse else np.cumsum(x, axis)
-    return (sums - x if exclusive else sums).astype(x.dtype, copy=False)
+    rows = np.moveaxis(x, axis, 0)[:: -1 if reverse else 1]
+    if exclusive:  # Subtracting each element again would lose a small sum before a large element.
+        rows = np.concatenate([np.zeros_like(rows[:1]), rows[:-1]])
+    sums = np.cumsum(rows, 0)[:: -1 if reverse else 1]
+    return np.moveaxis(sums, 0, axis).astype(x.dtype, copy=False)

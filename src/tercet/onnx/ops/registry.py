@@ -13,6 +13,7 @@ import numpy as np
 from tercet.frontend.tensor import Tensor
 from tercet.ir.errors import InputError, TraceError
 from tercet.onnx.architecture import Step
+from tercet.onnx.values import widened
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -69,9 +70,13 @@ class Op:
         return {key: x for key, x in facts.items() if key in self._signature.parameters}
 
     def run(self, step: Step, values: Mapping[str, Any], opset: int) -> Any:
-        named = {key: values[name] for key, name in step.named.items()}
+        def operand(name: str) -> Any:
+            return widened(values[name]) if name in read else values[name]
+
+        read = self.read_operands(step)
+        named = {key: operand(name) for key, name in step.named.items()}
         keywords = step.settings | named | self._facts(step, opset)
-        call = self._signature.bind(*map(values.__getitem__, step.inputs), **keywords)
+        call = self._signature.bind(*map(operand, step.inputs), **keywords)
         for role in self.static:
             if (value := call.arguments.get(role)) is not None:
                 if isinstance(value, Tensor) and value.array is None:
