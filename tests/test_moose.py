@@ -189,6 +189,21 @@ def test_what_moose_gets_wrong_is_right_or_refused():
 
 
 @pytest.mark.parametrize(
+    ("dtype", "beyond"),
+    [(pm.int32, 2**40 + 5), (pm.uint64, -1), (pm.bool_, 2), (pm.float32, 1e300)],
+)
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_an_argument_of_another_dtype_must_fit(dtype, beyond):
+    @pm.computation
+    def echo(x: pm.Argument(a, dtype)):
+        return pm.identity(x, a)
+
+    assert run(echo, x=np.array([0, 1], type(beyond)))["output_0"].tolist() == [0, 1]
+    with pytest.raises(tc.RangeError, match="values of x must fit"):
+        run(echo, x=np.array([0, beyond]))
+
+
+@pytest.mark.parametrize(
     ("error", "words", "mistake"),
     [
         (ValueError, "one type", lambda x: x + pm.cast(x, pm.float32)),

@@ -18,9 +18,6 @@ from tercet.moose.computation.computation import Computation, Operation
 from tercet.moose.computation.types import AesKeyType, AesTensorType, FloatType, TensorType
 from tercet.moose.operators import OPERATORS
 
-# Their parts are placed one by one, so that what is public, such as an index, can stay so.
-_COMPOSITE = "Decrypt", "Model"
-
 
 def interpret(
     program: Computation, places: Mapping[str, Placement], given: Mapping[str, Sequence[Any]]
@@ -39,12 +36,20 @@ def interpret(
 
 def _entered(operation: Operation, shares: Sequence[Any]) -> Any:
     """None for a string, which only ever names a place in storage."""
-    if (dtype := _numpy_dtype(operation)) is not None:
-        for x in shares:
-            if x.dtype.kind == "f" and dtype.kind != "f":
-                raise tc.TraceError(f"{operation.name} takes {dtype}, and was given {x.dtype}")
-    converted = [_converted(x, operation) for x in shares]
+    converted = [_admitted(x, operation) for x in shares]
     return functools.reduce(np.logical_xor, converted) if converted else None
+
+
+def _admitted(x: Any, operation: Operation) -> Any:
+    """Moose takes only the declared dtype. Here another will do, if the values fit."""
+    dtype, converted = _numpy_dtype(operation), _converted(x, operation)
+    if dtype is None or dtype == x.dtype or dtype == np.float64:
+        return converted
+    if x.dtype.kind == "f" and dtype.kind != "f":
+        raise tc.TraceError(f"{operation.name} takes {dtype}, and was given {x.dtype}")
+    fits = np.isinf(converted) == np.isinf(x) if dtype.kind == "f" else converted == x
+    tc.require(fits, f"the values of {operation.name} must fit {dtype}")
+    return converted
 
 
 def _computed(operation: Operation, operands: list[Any], place: Placement) -> Any:
@@ -55,10 +60,10 @@ def _computed(operation: Operation, operands: list[Any], place: Placement) -> An
     else:
         assert isinstance(place, Host | Mirrored)
         operands = [_shown(x, place) for x in operands]
-    if (meaning := OPERATORS[operation.kind].meaning) is None:
+    if (operator := OPERATORS[operation.kind]).meaning is None:
         return operands[-1]  # What is saved.
-    with contextlib.nullcontext() if operation.kind in _COMPOSITE else place:
-        result = meaning(*operands, **operation.attributes)
+    with contextlib.nullcontext() if operator.is_composite else place:
+        result = operator.meaning(*operands, **operation.attributes)
     return _converted(result, operation)
 
 
@@ -76,7 +81,7 @@ def _for_sharing(kind: str, operands: list[Any], place: Replicated) -> list[Any]
     if kind in ("Mul", "Dot") and all(map(_is_private, operands)):
         terms = operands[1].shape[0] if kind == "Dot" and operands[1].ndim else 1
         return [precision.as_factor(x, place.dtype, terms) for x in operands]
-    if kind in _COMPOSITE:
+    if OPERATORS[kind].is_composite:
         return [tc.share(widened(x)) if _is_private(x) else x for x in operands]
     return list(map(widened, operands))
 

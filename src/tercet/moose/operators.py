@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ class Operator:
     meaning: Callable[..., Any] | None  # Of operands and attributes. None is for `job` to supply.
     attributes: Mapping[str, Kind] = field(default_factory=dict)
     is_arithmetic: bool = False  # It runs only on floats and fixed-point numbers.
+    is_composite: bool = False  # Its parts are placed one by one, so that an index can stay public.
 
 
 def _arithmetic(
@@ -92,8 +93,8 @@ OPERATORS = {
     "Select": Operator("select", 2, signatures.select, meanings.select, {"axis": natural}),
     "Shape": Operator("shape", 1, signatures.shape, np.shape),
     "Reshape": Operator("reshape", 2, signatures.reshape, np.reshape),
-    "Decrypt": Operator("decrypt", 2, signatures.decrypt, aes.decrypt),
-    "Model": _arithmetic("model", 1, models.scores, onnx=string),
+    "Decrypt": Operator("decrypt", 2, signatures.decrypt, aes.decrypt, is_composite=True),
+    "Model": replace(_arithmetic("model", 1, models.scores, onnx=string), is_composite=True),
 }
 
 

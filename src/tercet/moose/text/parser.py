@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import os
-import re
 from dataclasses import replace
 
 from tercet.ir.errors import InputError, TraceError
@@ -24,7 +23,6 @@ from tercet.moose.text import spelling, values
 from tercet.moose.text.scanner import NAME, Scanner
 
 SIZE_LIMIT = 32 * 2**20
-_ROLE = re.compile(r"\w[\w.-]*")
 
 
 def read_bytes(data: bytes, file: str = "") -> Computation:
@@ -152,4 +150,4 @@ def _placement(scanner: Scanner) -> Placement:
 
 
 def _role(scanner: Scanner) -> str:
-    return values.string(scanner) if scanner.sees('"') else scanner.token(_ROLE, "a role")
+    return values.string(scanner) if scanner.sees('"') else scanner.token(spelling.ROLE, "a role")

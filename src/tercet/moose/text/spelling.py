@@ -1,5 +1,7 @@
 """The words that the text has for types, placements and the characters of strings."""
 
+import re
+
 import numpy as np
 
 from tercet.moose.computation import dtypes, placements, types
@@ -22,6 +24,7 @@ TENSORS = {
     for name in ("Bit", "Float32", "Float64", "Int32", "Int64", "Uint32", "Uint64")
 }
 GROUPS = {"Replicated": placements.ReplicatedPlacement, "Mirrored3": placements.MirroredPlacement}
+ROLE = re.compile(r"\w[\w.-]*")  # Any other stands in quotes.
 ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "b": "\b", "f": "\f", "\\": "\\", '"': '"'}
 
 OLD_NAMES = {"Unit": "HostUnit"} | dict.fromkeys(

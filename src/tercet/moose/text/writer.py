@@ -60,7 +60,7 @@ def _type(operation: Operation) -> str:
 
 
 def _placement(placement: Placement) -> str:
-    roles = (x if re.fullmatch(r"\w[\w.-]*", x) else _string(x) for x in placement.roles)
+    roles = (x if spelling.ROLE.fullmatch(x) else _string(x) for x in placement.roles)
     return f"@{_word(spelling.GROUPS, type(placement)) or 'Host'}({', '.join(roles)})"
 
 
