@@ -25,7 +25,7 @@ def _pyopencl() -> Any:
     try:
         import pyopencl
     except ImportError as error:
-        raise DeviceError("OpenCL devices need the extra: pip install '.[opencl]'") from error
+        raise DeviceError("OpenCL devices need the extra: pip install 'tercet[opencl]'") from error
     return pyopencl
 
 
