@@ -35,7 +35,11 @@ def in_branches(x, y):
 
 
 def beside_a_loop_of_no_passes(x, y):
-    tc.scan(lambda carry, row: (carry, tc.require(row > 0, "no such row")), 0, x[:0])
+    def step(carry, row):
+        tc.require(row * y > 0, "no such row")
+        return carry / row, None
+
+    tc.scan(step, y, x[:0])
     plainly(x, y)
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from tercet.compiler import bounds
 from tercet.compiler.carries import carry_of
 from tercet.compiler.lower_clear import lower_clear
-from tercet.compiler.uses import Uses, kind_of_use
+from tercet.compiler.uses import Sides, Uses, kind_of_use
 from tercet.ir.disclosures import Check, Disclosure
 from tercet.ir.graph import Graph, Node
 from tercet.ir.placements import EVERYONE, Holders, Replicated, Secure
@@ -47,7 +47,8 @@ class Lowering:
         self.values: dict[Node, Value] = {}
         self.loops: dict[Node, list[Value]] = {}
         self.joins: dict[Node, list[Callable[[Number], Number]]] = {}
-        self.shared: dict[Node, Secret] = {}  # The secret forms of clear values.
+        self.shared: dict[tuple[Node, Sides], Secret] = {}  # The secret forms of clear values.
+        self.sides: Sides = frozenset()  # Of branches, that the present op lies in.
         self.kept: dict[Node, dict[Holders, Node]] = {}
         self.failures: dict[Node, Failures] = {}  # Those that a `where` may still discard.
 
@@ -66,13 +67,26 @@ class Lowering:
             return node.op == "reveal" and not any(user for user, _ in self.uses.users[node])
 
         for node in sorted((x for x in graph.nodes if x in self.uses.users), key=is_last):
-            self.circuit.source = node.source
+            self.enter(node)
             if node.op == "loop":
                 self.loops[node] = self.loop(node)
             elif node.op == "match":
                 self.joins[node] = self.join(node).matched(node.size)
             elif node.op != "parameter":
                 self.define(node, self.value(node))
+
+    def enter(self, node: Node) -> None:
+        """What comes before a condition is known has to pass its checks either way."""
+        self.circuit.source = node.source
+        sides = frozenset(side for side in self.uses.sides.get(node, ()) if side[0] in self.values)
+        if sides == self.sides:
+            return
+        self.sides, self.trio.taken, bits = frozenset(), None, []
+        for condition, wanted in sorted(sides, key=lambda side: (side[0].number, side[1])):
+            bit = self.secret(condition).reshaped(())
+            assert isinstance(bit, Bits)
+            bits.append(bit if wanted else ~bit)
+        self.sides, self.trio.taken = sides, functools.reduce(Bits.__and__, bits) if bits else None
 
     def value(self, node: Node) -> Value:
         if node.op == "result":
@@ -115,9 +129,9 @@ class Lowering:
         value = self.values[node]
         if not isinstance(value, Clear):
             return value
-        if node not in self.shared:
-            self.shared[node] = sharing.share(self.trio, value)
-        return self.shared[node]
+        if (key := (node, self.sides)) not in self.shared:
+            self.shared[key] = sharing.share(self.trio, value)
+        return self.shared[key]
 
     def secret_op(self, node: Node) -> Secret:
         rule = RULES[node.op]
@@ -129,6 +143,7 @@ class Lowering:
         if (
             rule.large
             and own is None
+            and not self.sides
             and len(secrets) == len(operands)
             and self.uses.is_frequent(node)
         ):
@@ -223,7 +238,7 @@ class Lowering:
         def step(index: Clear, values: list[Value]) -> list[Value]:
             self.values.update(zip(body.parameters, [index, *values], strict=True))
             self.graph(body)
-            self.circuit.source = node.source
+            self.enter(node)
             results = [
                 carry.renewed(value_of(last, parameter))
                 for carry, parameter, last in zip(carries, formal, body.results, strict=False)

@@ -115,7 +115,7 @@ class _ProbedLowering(Lowering):
         super().run()
 
     def graph(self, graph: Graph) -> None:
-        for carry in graph.parameters:
+        for carry in graph.parameters:  # The loop's own sides are still entered.
             self.watch(carry)
         super().graph(graph)
 
@@ -130,6 +130,7 @@ class _ProbedLowering(Lowering):
             self.watched[node] = Watched(probe, [], 0, _interval(value))
         elif node.is_secret and node.size and not isinstance(value, Clear):
             failures = [Probe(failed) for failed, _ in self.failures.get(node, ())]
+            failures += [Probe(~self.trio.taken)] if self.sides else []
             scale = 0 if isinstance(value, Bits) else value.scale
             self.watched[node] = Watched(Probe(value), failures, scale, _interval(value))
 

@@ -14,12 +14,13 @@ import numpy as np
 from tercet.frontend.containers import count_in, unpacked
 from tercet.frontend.loops import matching, present, refilled, repeat
 from tercet.frontend.primitives import as_tensor, converted, moved
+from tercet.frontend.privacy import share
 from tercet.frontend.tensor import Tensor
 from tercet.frontend.trace import DISCLOSING, current, is_tracing
 from tercet.ir import nests
 from tercet.ir.errors import TraceError
 from tercet.ir.graph import Node
-from tercet.ir.placements import EVERYONE, Host, pinned
+from tercet.ir.placements import EVERYONE, NOBODY, Host, pinned
 
 _UNENDING = 2**62
 
@@ -30,7 +31,7 @@ def cond(
     """`true_fun(*operands) if pred else false_fun(*operands)`.
 
     A host that can run both sides alone runs just the one. Otherwise both are computed, and
-    `np.where` chooses, so that nobody learns anything from it.
+    `np.where` chooses, so that nobody learns anything from it. The other side's guards then pass.
     """
     pred = unpacked(pred)
     if not isinstance(pred, Tensor) or pred.array is not None:
@@ -55,7 +56,14 @@ def cond(
     chosen = unpacked(chosen) if count_in(other) < count_in(chosen) else chosen
     first = [as_tensor(leaf) for leaf in present(chosen)]
     second = matching(other, chosen, first, "the two sides of tc.cond")
-    return refilled(chosen, (np.where(flag, a, b) for a, b in zip(first, second, strict=True)))
+    return refilled(chosen, (_selected(flag, a, b) for a, b in zip(first, second, strict=True)))
+
+
+def _selected(flag: Tensor, a: Tensor, b: Tensor) -> Any:
+    """A host's value is shared within its side, so it need only be in range if that is taken."""
+    if current().place(x.node for x in (flag, a, b)) == NOBODY:
+        a, b = (x if x.array is not None else share(x) for x in (a, b))
+    return np.where(flag, a, b)
 
 
 def while_loop(

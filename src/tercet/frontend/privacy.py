@@ -6,6 +6,7 @@ import itertools
 import math
 import numbers
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,12 +14,12 @@ import numpy as np
 
 from tercet.frontend.containers import Container, unpacked
 from tercet.frontend.encrypted.formulas import decrypted
-from tercet.frontend.primitives import as_tensor, record, secret_op
+from tercet.frontend.primitives import as_tensor, converted, record, secret_op
 from tercet.frontend.tensor import Tensor
 from tercet.frontend.trace import current, is_tracing
 from tercet.ir import nests
 from tercet.ir.errors import RangeError, TraceError
-from tercet.ir.placements import Encrypted, Host, Mirrored
+from tercet.ir.placements import Encrypted, Host, Mirrored, unpinned
 from tercet.ir.source import user_line
 from tercet.ir.types import BOOL, RING
 
@@ -101,6 +102,13 @@ def narrow(x: Any, bound: float) -> Any:
     bound, x = checked_bound(bound), x.as_array() if isinstance(x, Container) else x
     if not isinstance(x, Tensor) or x.dtype.kind == "b":
         return x
+    if not x.node.is_secret and current().excuses:
+        with unpinned():  # Its holder checks it whether or not this side of a branch is taken.
+            limit = np.float64(bound) if x.dtype.kind == "f" else math.floor(bound)
+            is_within = (x >= -limit) & (x <= limit)
+            message = f"a value must lie within {bound:.10g}; tc.narrow promises that it does"
+            require(is_within, message)
+            x = as_tensor(np.where(is_within, x, 0))
     return record("narrow", [x], (bound,), x.dtype, x.shape, x.node.holders)
 
 
@@ -112,10 +120,13 @@ def require(condition: Any, message: str) -> None:
         if not np.all(condition):
             raise RangeError(message, user_line())
         return
+    if any(flag is True for flag in current().excuses):  # It would make a dead loop run.
+        return
     holds: Any = as_tensor(condition)
-    for flag in current().excuses:
-        holds = holds if flag is False else np.logical_or(holds, flag)
-    failed = as_tensor(np.logical_not(holds))
+    with unpinned() if current().excuses else nullcontext():
+        for flag in reversed(current().excuses):  # As a `where`, it excuses the condition's checks.
+            holds = np.where(flag, True, converted(holds, BOOL))
+        failed = as_tensor(np.logical_not(holds))
     if failed.size and (failed.array is None or failed.array.any()):
         record("require", [failed], (message,), BOOL, failed.shape, failed.node.holders)
 

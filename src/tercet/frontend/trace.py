@@ -66,11 +66,12 @@ class Trace(Builder):
     @contextmanager
     def excused(self, flag: Any) -> Iterator[None]:
         """For code that runs even when its result is not used, and must then require nothing."""
-        self.excuses.append(flag)
+        outer = self.excuses
+        self.excuses = outer if flag is False else [*outer, flag]
         try:
             yield
         finally:
-            self.excuses.pop()
+            self.excuses = outer
 
     @property
     def open_branch(self) -> list[Node] | None:

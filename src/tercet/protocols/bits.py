@@ -103,7 +103,8 @@ class Bits:
         if self.is_false:
             return
         if self.trio.failures is None:
-            require_zero(self.without_padding(), 64, check)
+            counted = self if self.trio.taken is None else self & self.trio.taken
+            require_zero(counted.without_padding(), 64, check)
         else:
             self.trio.failures.append((self, check))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 from fractions import Fraction
@@ -85,7 +86,23 @@ def require_within(
         low, high = max(math.ceil(limits.low), whole.low), min(math.floor(limits.high), whole.high)
         if (low, high) == (whole.low, whole.high):
             return
-    owners = tuple(holders_in_order(circuit, node.holders))
+    _add_check(circuit, node, (low, high, scale), _range_check(circuit, x, low, high))
+
+
+def any_outside(circuit: Circuit, x: Clear, limits: Interval[Fraction]) -> tuple[Clear, Check]:
+    """Whether `require_within` would refuse these floats, as a bit that their holders know."""
+    low, high = floats_within(limits)
+    call = NumpyCall.of("outside", functools.partial(_outside, low, high), 1, f"({low}, {high})")
+    bit = circuit.add("numpy", [x.node], (call,), BOOL, (), x.node.holders)
+    return Clear(bit), _range_check(circuit, x, low, high)
+
+
+def _outside(low: float, high: float, values: Array) -> np.bool:
+    return ~np.all((values >= np.float64(low)) & (values <= np.float64(high)))
+
+
+def _range_check(circuit: Circuit, x: Clear, low: float, high: float) -> Check:
+    owners = tuple(holders_in_order(circuit, x.node.holders))
     if x.input_name:
         subject = f"the input {x.input_name!r} of {owners[0]}"
         name, _, part = x.input_name.removesuffix("]").partition("[")  # Of a table or a model.
@@ -100,8 +117,7 @@ def require_within(
         if low == -high
         else f"lie within the bounds {low:.10g} to {high:.10g}"
     )
-    check = Check(owners, subject, condition, x.advice or advice, circuit.source)
-    _add_check(circuit, node, (low, high, scale), check)
+    return Check(owners, subject, condition, x.advice or advice, circuit.source)
 
 
 def refuse(circuit: Circuit, failed: Node, message: str) -> None:

@@ -15,7 +15,6 @@ from fractions import Fraction
 from tercet.ir.disclosures import Check
 from tercet.ir.intervals import around_zero
 from tercet.ir.types import WIDEST
-from tercet.protocols import truncation
 from tercet.protocols.numbers import Number
 
 WIDTH = WIDEST - 4  # The bits of magnitude that a value here may have.
@@ -82,7 +81,7 @@ def checked_product(
 def proved_within(x: Number, within: int, check: Check) -> Number:
     """Values within 2^within pass. A pass proves three times that, even if x is rubbish."""
     bits = within + x.scale
-    truncation.guard(x.shares + 2**bits, bits + 1, WIDEST, check)
+    x.guard(bits, WIDEST, check)
     return Number(x.shares, x.shape, x.scale, around_zero(3 << bits))
 
 

@@ -242,10 +242,16 @@ class Number:
         check = self.trio.check("a secret value", f"stay within {size}", advice)
         if self.trio.failures is not None:
             return self.required_within(around_zero(bound), check)
-        if self.owner_check:
+        if self.owner_check and self.trio.taken is None:
             self.owner_check(Fraction(2) ** exponent)
         elif not self.interval <= around_zero(bound := 3 * bound):
-            width = max(signed_bits(self.interval), bits + 3)
-            truncation.guard(self.shares + 2**bits, bits + 1, width, check)
+            self.guard(bits, max(signed_bits(self.interval), bits + 3), check)
+        if self.trio.taken is not None:  # It proves nothing for uses outside the branch.
+            return self.known_within(-bound, bound)
         self.interval = self.interval.clipped(around_zero(bound))  # All later uses gain by it.
         return self
+
+    def guard(self, bits: int, width: int, check: Check) -> None:
+        """The test behind `guarded`, modulo 2^width."""
+        x = self if self.trio.taken is None else self.only_where(self.trio.taken)
+        truncation.guard(x.shares + 2**bits, bits + 1, width, check)

@@ -17,7 +17,13 @@ from tercet.ir.types import BOOL, WIDEST
 from tercet.protocols import constants
 from tercet.protocols.bits import Bits
 from tercet.protocols.circuit import Local
-from tercet.protocols.clear import Clear, integer_range, require_inputs_visible, require_within
+from tercet.protocols.clear import (
+    Clear,
+    any_outside,
+    integer_range,
+    require_inputs_visible,
+    require_within,
+)
 from tercet.protocols.numbers import Number
 from tercet.protocols.shares import Additive, Boolean, Shares
 from tercet.protocols.trio import Trio
@@ -57,7 +63,14 @@ def _checked(trio: Trio, x: Clear, scale: int | None) -> tuple[int, Interval[Fra
         limits = Interval(Fraction(whole.low), Fraction(whole.high))
         limits = x.bounds.clipped(limits) if x.bounds else limits
     is_input = node.op == "input"
-    require_within(circuit, x, limits, scale if is_input else None)
+    if trio.taken is not None and node.dtype.kind == "f" and not x.input_name:
+        # Its holder need not know whether this side of a branch counts, so it shares its finding.
+        outside, check = any_outside(circuit, x, limits)
+        failed = share(trio, outside)
+        assert isinstance(failed, Bits)
+        failed.refuse(trio.check(check.subject, check.condition, check.advice))
+    else:
+        require_within(circuit, x, limits, scale if is_input else None)
     if node.dtype.kind == "f" and not is_input:
         require_inputs_visible(circuit, node, scale)
     return scale, limits

@@ -21,6 +21,9 @@ class Trio:
         self.pairs = self.at01, self.at02, self.at12
         # While this is a list, a failed check adds (bits, check) to it and does not stop the run.
         self.failures: list[tuple[Any, Check]] | None = None
+        # In a side of a branch, the one secret bit that says whether it is taken. What the side's
+        # guards test is multiplied by it, so they pass if it is not, and the verdict hides which.
+        self.taken: Any = None
 
     def check(self, subject: str, condition: str, advice: str = "") -> Check:
         return Check(self.names[:2], subject, condition, advice, self.circuit.source)
