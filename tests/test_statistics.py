@@ -46,6 +46,27 @@ def test_statistics_agree_with_numpy(kind, dtype, owners):
     agree(CASES + OF_NUMBERS, arrays(kind), units=16, dtype=dtype, owners=owners)
 
 
+@pytest.mark.parametrize("kind", ["float", "integer", "boolean"])
+def test_reductions_over_chosen_elements(kind):
+    cases = lines("""
+        m.sum(1, where=m > 0, initial=2.5), np.add.reduce(v, initial=s), m.sum(where=False)
+        m.mean(1, where=[True, False, True, True]), m.any(0, where=v > 0), m.all(1, where=v > 0)
+        m.max(0, where=v > 0, initial=1), m.min(initial=s), e.max(0, initial=1, keepdims=True)
+    """)
+    agree(cases, arrays(kind), units=16, dtype=NARROW)
+
+
+def test_elements_that_are_left_out_may_be_anything():
+    x = np.array([[-2.0, 4, 0, 0.5], [-1, -3, -8, 0.25]])
+    cases = ["(1 / x).mean(where=x != 0), x.max(1, where=x < 0, initial=-np.inf)"]
+    with np.errstate(divide="ignore"):
+        agree([*cases, "np.min(1 / x, where=x > 0, initial=np.inf)"], {"x": x}, units=16)
+    with pytest.raises(tc.RangeError, match="finite initial="):
+        run_proved(lambda x: x.max(1, where=x > 1, initial=-np.inf), x, tuned=False)
+    with pytest.raises(tc.RangeError, match="divisor"):
+        run_proved(lambda x: x.mean(1, where=x > 1), x, tuned=False)
+
+
 def test_statistics_of_booleans():
     inputs = arrays("boolean") | {"m": np.array([[1, 0, 0, 1], [1, 1, 0, 1], [1, 1, 1, 0]], bool)}
     agree(CASES, inputs, units=16)
@@ -146,7 +167,11 @@ def test_an_integer_product_is_exact_or_refused():
         ("np.median(e)", "no elements"),
         ("np.histogram(v)", "depend on secrets"),
         ("np.histogram(m, v)", "must be public"),
-        ("np.add.reduce(v, initial=1)", "initial"),
+        ("np.multiply.reduce(v, initial=1)", "initial"),
+        ("v.max(where=v > 0)", "needs initial="),
+        ("v.sum(where=v)", "takes booleans"),
+        ("v.sum(where=m > 0)", "broadcast"),
+        ("v.sum(initial=v)", "one number"),
     ],
 )
 def test_refusals_give_their_reason(case, reason):

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from tercet.frontend.dispatch import implements
-from tercet.frontend.primitives import as_number, as_tensor, reshaped, secret_op
+from tercet.frontend.primitives import as_number, as_tensor, converted, reshaped, secret_op
+from tercet.frontend.privacy import require
 from tercet.frontend.tensor import Tensor
 from tercet.ir.errors import TraceError
-from tercet.ir.types import FLOAT64, INT64
+from tercet.ir.types import BOOL, FLOAT64, INT64
 
 
 def axes_of(x: Tensor, axis: Any) -> list[int]:
@@ -50,20 +51,52 @@ def along_middle(op: str, x: Tensor, dtype: Any) -> Tensor:
     return secret_op(op, x, dtype=dtype, shape=(x.shape[0], 1, x.shape[2]))
 
 
+def _mask(a: Tensor, where: Any) -> Any:
+    mask: Any = as_tensor(where)
+    if mask.dtype != BOOL:
+        raise TypeError(f"where= takes booleans, not {mask.dtype}")
+    return np.broadcast_to(mask, a.shape)
+
+
+def _filled(a: Tensor, where: Any, filler: Any) -> Tensor:
+    """With `filler` for the elements that are left out, whose failures therefore do not count."""
+    if where is True:
+        return a
+    return as_tensor(np.where(_mask(a, where), a, converted(filler, a.dtype)))
+
+
+def _scalar(initial: Any, dtype: Any) -> Tensor:
+    if (value := converted(initial, dtype)).shape:
+        raise ValueError(f"initial= is one number, not of shape {value.shape}")
+    return value
+
+
 @implements(np.sum)
-def total(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
-    a = as_tensor(a) if dtype is None else a.astype(dtype)
+def total(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    a = _filled(as_tensor(a) if dtype is None else a.astype(dtype), where, 0)
     dtype = np.sum(np.zeros(0, a.dtype), dtype=dtype).dtype
-    return reduced(as_number(a, dtype), axis, keepdims, lambda x: along_middle("sum", x, dtype))
+    sums = reduced(as_number(a, dtype), axis, keepdims, lambda x: along_middle("sum", x, dtype))
+    return sums if initial is None else sums + _scalar(initial, dtype)
 
 
 @implements(np.mean)
-def mean(a: Tensor, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    if (count := count_of(a, axis)) == 0:
+def mean(
+    a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
+) -> Any:
+    if (count := count_of(a := as_tensor(a), axis)) == 0:
         raise TraceError("the mean of no elements is not defined")
     if dtype is not None and np.dtype(dtype).kind != "f":
         raise TraceError("the mean of a secret is a float")
-    return total(a, axis, FLOAT64, keepdims=keepdims) / count
+    sums = total(a, axis, FLOAT64, keepdims=keepdims, where=where)
+    return sums / (count if where is True else np.sum(_mask(a, where), axis, keepdims=keepdims))
 
 
 def _extreme(op: str, gives_position: bool = False) -> Callable[..., Any]:
@@ -78,20 +111,45 @@ def _extreme(op: str, gives_position: bool = False) -> Callable[..., Any]:
     return reduce
 
 
-implements(np.max, np.amax)(_extreme("max"))
-implements(np.min, np.amin)(_extreme("min"))
+def _extreme_from(op: str, opposite: str, of_two: np.ufunc) -> Callable[..., Any]:
+    def reduce(
+        a: Tensor,
+        axis: Any = None,
+        *,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        if initial is None:
+            if where is not True:
+                raise ValueError("where= needs initial=, for when it leaves no element")
+            return _extreme(op)(a, axis, keepdims=keepdims)
+        filler = initial = _scalar(initial, a.dtype)
+        if count_of(a, axis) == 0:
+            return np.full_like(total(a, axis, keepdims=keepdims), initial, a.dtype)
+        if where is not True and initial.array is not None and np.isinf(initial.array):
+            message = f"a secret cannot be infinite; give np.{op} a finite initial="
+            require(np.any(_mask(a, where), axis), message)
+            filler = _extreme(opposite)(a := _filled(a, where, 0), axis, keepdims=True)
+        return of_two(_extreme(op)(_filled(a, where, filler), axis, keepdims=keepdims), initial)
+
+    return reduce
+
+
+implements(np.max, np.amax)(_extreme_from("max", "min", np.maximum))
+implements(np.min, np.amin)(_extreme_from("min", "max", np.minimum))
 implements(np.argmax)(_extreme("argmax", gives_position=True))
 implements(np.argmin)(_extreme("argmin", gives_position=True))
 
 
 @implements(np.any)
-def any_of(a: Tensor, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return total(a.astype(bool), axis, keepdims=keepdims) != 0
+def any_of(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
+    return total(a.astype(bool), axis, keepdims=keepdims, where=where) != 0
 
 
 @implements(np.all)
-def all_of(a: Tensor, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return total(~a.astype(bool), axis, keepdims=keepdims) == 0
+def all_of(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
+    return total(~a.astype(bool), axis, keepdims=keepdims, where=where) == 0
 
 
 @implements(np.cumsum)
