@@ -15,7 +15,8 @@ import tercet as tc
 from clusters import trial_cluster
 from tercet.cli import app
 from tercet.runtime.network import Cluster, handshake, identity, make_identity
-from tercet.runtime.network.handshake import Call, Credentials
+from tercet.runtime.network.handshake import Call
+from tercet.runtime.network.trust import Credentials
 
 STORED = Path(__file__).parent / "stored" / "cluster-1" / "cluster.toml"
 

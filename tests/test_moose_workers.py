@@ -96,7 +96,7 @@ def test_the_operators_have_the_last_word(site):
 def test_a_worker_takes_only_the_arrays_that_were_announced(site, monkeypatch):
     pack({"x": X, "file": X}, more := io.BytesIO())
     for parcel in b"rubbish", more.getvalue()[:-1], more.getvalue():
-        monkeypatch.setattr("tercet.worker.client._parcel", lambda *_, parcel=parcel: parcel)
+        monkeypatch.setattr("tercet.worker.remote_run._parcel", lambda *_, parcel=parcel: parcel)
         with pytest.raises(WorkerError, match="did not send the inputs that it announced"):
             client_of(site).evaluate_computation(weigh, {"x": X})
 

@@ -25,7 +25,7 @@ from tercet.runtime.network.frames import (
     STOP,
     header,
 )
-from tercet.runtime.network.handshake import Credentials
+from tercet.runtime.network.trust import Credentials
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import inspect
 import math
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -172,9 +172,8 @@ class Channel:
         agreement: Agreement,
         approve: Approval | None,
     ) -> Plan:
-        """Only tracing shows who else receives a result, so such parties join in a second step."""
-        placements = [computation.on, *(x.owner for x in computation.inputs.values())]
-        core = self._peers([name for placement in placements for name in placement.names])
+        """Parties that only receive a result join in a second step."""
+        core = self._peers(declared_parties(computation))
         agreement.greet(core)
         forms = {
             name: agreement.form_of(name, x.owner.names) for name, x in computation.inputs.items()
@@ -197,12 +196,12 @@ class Channel:
             agreement.confirm(others, plan.compiled.digest, plan.compiled.keys)
         return plan
 
-    def _peers(self, names: Any) -> list[str]:
+    def _peers(self, names: Sequence[str]) -> list[str]:
         if absent := [name for name in names if name not in self._party.cluster.members]:
             raise InputError(
                 f"the computation needs {absent[0]}, whom the cluster file does not list"
             )
-        return [name for name in dict.fromkeys(names) if name != self._name]
+        return [name for name in names if name != self._name]
 
     def _require_memory(self, size: int, what: str) -> None:
         if size > (limit := self._party.memory_limit):
@@ -219,6 +218,12 @@ class Channel:
             yield
         finally:
             self._busy.release()
+
+
+def declared_parties(computation: Computation) -> list[str]:
+    """Those who compute or own an input. Only tracing shows who else receives a result."""
+    placements = [computation.on, *(x.owner for x in computation.inputs.values())]
+    return list(dict.fromkeys(name for placement in placements for name in placement.names))
 
 
 def _bound(

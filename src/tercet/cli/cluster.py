@@ -88,8 +88,8 @@ def ping(
     """
     from tercet.runtime.network import Cluster, Endpoint
     from tercet.runtime.network.endpoint import ListenError
-    from tercet.runtime.network.handshake import Credentials
     from tercet.runtime.network.ping import ping as ping_peers
+    from tercet.runtime.network.trust import Credentials
 
     with reported(""), contextlib.ExitStack() as stack:
         if not 0 < timeout < math.inf:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tercet.api.computation import Computation
+from tercet.api.party import declared_parties
 from tercet.ir.errors import InputError
 from tercet.ir.placements import Replicated
 from tercet.loading.inputs import is_stand_in, load_input
@@ -47,9 +48,7 @@ class Job:
 
     @property
     def parties(self) -> list[str]:
-        """Those who compute or own an input. Only tracing shows who else receives a result."""
-        placements = [self.computation.on, *(x.owner for x in self.computation.inputs.values())]
-        return sorted({name for placement in placements for name in placement.names})
+        return sorted(declared_parties(self.computation))
 
     def admit(self, asked: Mapping[str, Any]) -> dict[str, Any]:
         """The public arguments of a run, if the operator allows what the caller asks for."""

@@ -1,7 +1,8 @@
 """Links between parties: mutual TLS 1.3 with pinned certificates, and no plain mode.
 
-`cluster` and `identity` say who is who. `handshake` opens a `link`, which carries `frames`.
-A run talks through `links`, and the `endpoint` has the one thread that listens and keeps time.
+`cluster`, `identity` and `trust` say who is who. `handshake` opens a `link`, which carries
+`frames`. A run talks through `links`, and the `endpoint` has the one thread that listens and
+keeps time.
 """
 
 from tercet.runtime.network.cluster import Cluster, Member

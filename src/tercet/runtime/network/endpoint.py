@@ -16,9 +16,10 @@ from pathlib import Path
 from tercet.ir.errors import InputError, PeerError
 from tercet.runtime.network.cluster import Address, Cluster, spelled
 from tercet.runtime.network.frames import HELLO, LIMITS
-from tercet.runtime.network.handshake import Credentials, answer
+from tercet.runtime.network.handshake import answer
 from tercet.runtime.network.link import Link, LinkEnded
 from tercet.runtime.network.links import Links
+from tercet.runtime.network.trust import Credentials
 
 _TICK_SECONDS = 0.1
 _HANDSHAKE_SECONDS = 10

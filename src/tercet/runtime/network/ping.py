@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import time
 
-from tercet.runtime.network.handshake import Call, Credentials
+from tercet.runtime.network.handshake import Call
+from tercet.runtime.network.trust import Credentials
 
 
 def ping(credentials: Credentials, timeout: float) -> dict[str, str | None]:
