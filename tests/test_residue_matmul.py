@@ -1,10 +1,12 @@
 """Products through residues, against Python's integers."""
 
+import math
+
 import numpy as np
 import pytest
 
 import tercet as tc
-from native import each_processor, run_reference, run_tuned
+from native import HOST, each_processor, run_reference, run_tuned
 from support import alice, bob, carol
 from tercet.expr import packing
 from tercet.kernels.residue_matmul import Layout, ResidueProduct, Residues
@@ -50,6 +52,18 @@ def test_the_largest_residues_do_not_overflow(processor):
     planes[0][0, :] = planes[0][0, 0] * -1
     data = [*(x.ravel().view(np.uint8) for x in planes), np.zeros(16, np.uint8)]
     assert np.array_equal(run_tuned(kernel, processor, data)[2], run_reference(kernel, data)[2])
+
+
+@pytest.mark.parametrize("count", [7, 13, 20])
+def test_the_longest_sum_that_some_primes_serve_is_exact(count):
+    modulus = math.prod(Layout((1, 1, 2**20, 1), (128, 128)).primes[:count])
+    bits = modulus.bit_length() // 2 - 5
+    layout = Layout((1, 1, modulus >> 2 * bits, 1), (bits, bits))
+    assert len(layout.primes) == count
+    left, right = operands(layout, "largest")
+    for values in (left, right), (left, ~right):  # The greatest sum, and the least.
+        found = product(layout, values, lambda kernel, x: run_tuned(kernel, HOST, x))
+        assert found[0] == np.matmul(*values).item() % 2**128
 
 
 def test_a_large_product_of_secret_own_and_public_matrices():
