@@ -48,10 +48,12 @@ EXACT = [
     "np.where(d, i, 0.5), np.where(b, 1, u), d > f, i == u, np.logical_xor(d, i), np.isnan(f) | b",
     "np.rint(d), np.floor(f), abs(i), np.sqrt(f), d**2, f**-1, i.astype('f2') * 3, d.astype(bool)",
     "d[::-1, :1] + d.T[3], d[1:] - d[:-1], (d + 1).reshape(-1, 2)[:, 1] * 2, u.astype('i1') - 1",
+    "d**0.5, i**2, u**5, b**3, d**0, np.rint(abs(i / 9)) ** 7, 2.0**i",
 ]
 ROUNDED = [
     "np.exp(d), np.log(f), np.tanh(d), np.sin(f), np.arctan2(d, f), np.exp(i / 64), np.cbrt(d)",
     "tc.sigmoid(d), tc.sigmoid(f), tc.erf(d), tc.relu(f), tc.rsqrt(d), d**3, np.log1p(u)",
+    "d**f, d**1.7, d**-3, f**-0.5, 0.9**f",
 ]
 
 
@@ -75,7 +77,7 @@ def test_fused_calls_give_numpys_results(text):
 def test_what_a_tree_would_answer_differently_is_left_to_numpy():
     def function(d, f, i, u, b):
         mixed = i.astype(np.int64) < u.astype(np.uint64)
-        return u < 300, u > -1, mixed, abs(i // 2) ** u, d**0.5, np.clip(i, d, 200)
+        return u < 300, u > -1, mixed, abs(i // 2) ** u, np.clip(i, d, 200), np.add.accumulate(d)
 
     arrays = operands()
     with np.errstate(all="ignore"):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tercet.expr.expansions import CHEAP_POWERS
 from tercet.expr.tree import Expr, apply, argument, cast, constant, select
 from tercet.ir.calls import NumpyCall
 from tercet.ir.errors import ExpressionError
@@ -33,7 +34,6 @@ _LOGICAL = {
     np.logical_not: "logical_not",
 }
 _ACTIVATIONS = {"sigmoid": "sigmoid", "erf": "erf", "gelu": "gelu_erf", "rsqrt": "rsqrt"}
-_CHEAP_POWERS = (-1, 1, 2, 3, 4)  # Other powers are left to NumPy.
 
 
 def tree_of(call: NumpyCall, operands: Sequence[Expr], dtype: np.dtype[Any]) -> Expr | None:
@@ -61,7 +61,7 @@ def _tree(function: Callable[..., Any], args: Sequence[Any], dtype: np.dtype[Any
         return apply("minimum", apply("maximum", x, low), high)
     if function is np.astype:  # NumPy warns of a float that an integer cannot hold.
         return None if args[0].dtype.kind == "f" and dtype.kind in "iu" else as_result(args[0])
-    if function.__module__.startswith("tercet.") and function.__name__ in _ACTIVATIONS:
+    if function.__name__ in _ACTIVATIONS and function.__module__.startswith("tercet."):
         return apply(_ACTIVATIONS[function.__name__], as_result(args[0]))
     return None
 
@@ -69,9 +69,8 @@ def _tree(function: Callable[..., Any], args: Sequence[Any], dtype: np.dtype[Any
 def _of_ufunc(ufunc: np.ufunc, args: Sequence[Any], dtype: np.dtype[Any]) -> Expr | None:
     if ufunc in _LOGICAL:
         return apply(_LOGICAL[ufunc], *(_typed(x, BOOL) for x in args))
-    if ufunc is np.power and not isinstance(args[1], Expr):
-        is_cheap = args[1] in _CHEAP_POWERS and dtype.kind == "f"
-        return apply("pow", _typed(args[0], dtype), constant(args[1], dtype)) if is_cheap else None
+    if ufunc is np.power:
+        return _power(_typed(args[0], dtype), args[1])
     if ufunc is np.sign:
         signs = apply("signum", x := args[0])
         return select(x, signs, x != x) if dtype.kind == "f" else signs
@@ -79,6 +78,14 @@ def _of_ufunc(ufunc: np.ufunc, args: Sequence[Any], dtype: np.dtype[Any]) -> Exp
         return None
     given = (type(x) if type(x) in (int, float) else getattr(x, "dtype", BOOL) for x in args)
     return apply(_UFUNCS[ufunc], *map(_typed, args, ufunc.resolve_dtypes((*given, None))))
+
+
+def _power(x: Expr, exponent: Any) -> Expr | None:
+    if isinstance(exponent, Expr):  # NumPy refuses a negative power of an integer.
+        return apply("pow", x, cast(exponent, x.dtype)) if x.dtype.kind == "f" else None
+    if exponent == 0.5:  # NumPy takes the root, which differs from C's pow at -0 and -infinity.
+        return apply("sqrt", x)
+    return apply("pow", x, (constant if exponent in CHEAP_POWERS else _typed)(exponent, x.dtype))
 
 
 def _typed(x: Any, dtype: np.dtype[Any]) -> Expr:
