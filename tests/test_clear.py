@@ -7,7 +7,7 @@ import pytest
 
 import tercet as tc
 from cases import agree, at_host, lines, sample
-from support import computation_of
+from support import computation_of, run_proved
 
 CASES = lines("""
     f + 1, f * 2.5, f + i, i + i, i * 100, i / 3, i // 7, -u, u >> 1, b + b, ~b, f > 0, i ** 2
@@ -19,6 +19,7 @@ CASES = lines("""
     np.concatenate([f, i]), np.stack([u, i]), np.zeros_like(f), np.full_like(u, 7), np.kron(i, i)
     np.where(b, f, 0), np.isin(i, [1, 2]), np.histogram(f, 3), np.sort(f), np.nan_to_num(f)
     np.unique(tc.constant(np.array([3, 1, 3]))), np.ones(2, np.result_type(f, i)), round(f[0, 0])
+    f.clip(0), f.clip(0, max=2), i.clip(max=3), f.astype(int, casting="unsafe")
     f += i; i *= 100; u -= 200; b ^= True; f[0] = 0.1; i[1] = f[1]; f.sort()
     w = np.einsum("ii->i", f); f[1] = 9
 """)
@@ -28,6 +29,21 @@ def test_numpys_dtypes_and_results_are_kept():
     whole = sample("integer", (3, 3))
     types = {"f": np.float32, "i": np.int8, "u": np.uint8, "b": bool}
     agree(CASES, {name: whole.astype(dtype) for name, dtype in types.items()}, "host")
+
+
+def test_the_square_of_a_secret_boolean_is_signed():
+    agree(["np.square(b) - 2"], {"b": sample("boolean", 4)})
+
+
+@pytest.mark.parametrize("test", [np.isnan, np.isinf, np.isfinite])
+def test_a_secret_that_numpy_would_not_find_finite_is_refused(test):
+    x, y = np.array([1.0, 2.0]), np.array([4.0, 0.0])
+    with pytest.raises(tc.RangeError, match="divisor"):
+        run_proved(lambda x, y: test(x / y), x, y, tuned=False)
+    with pytest.raises(tc.RangeError, match="NaN"):
+        run_proved(lambda x: test(x), x * np.nan, tuned=False)
+    found = run_proved(lambda x, y: np.where(y > 0, test(x / y), False), x, y, tuned=False)
+    assert found.tolist() == [test(0.25), False]
 
 
 def test_no_message_is_sent():

@@ -207,13 +207,22 @@ class Tensor:
     def flatten(self, order: Any = "C") -> Any:
         return np.ravel(self, order).copy()
 
-    def astype(self, dtype: Any, *, copy: bool = True) -> Any:
+    def astype(
+        self, dtype: Any, order: str = "K", casting: Any = "unsafe", *, copy: bool = True
+    ) -> Any:
+        if not np.can_cast(self.dtype, dtype, casting):
+            raise TraceError(f"the rule {casting!r} keeps {self.dtype} from {np.dtype(dtype)}")
         if not copy and self.dtype == dtype:
             return self
         return _dispatch()(np.astype, (self, np.dtype(dtype)), {})
 
     def sort(self, axis: int = -1, **keywords: Any) -> None:
+        if axis is None:
+            raise TraceError("an array is sorted in place along one axis; write np.sort(x, None)")
         self.become(np.sort(self, axis, **keywords))  # type: ignore[arg-type]
+
+    def clip(self, min: Any = None, max: Any = None, **keywords: Any) -> Any:
+        return np.clip(self, min, max, **keywords)  # Only the method lets a limit be left out.
 
     def fill(self, value: Any) -> None:
         self[...] = value
@@ -254,8 +263,7 @@ class Tensor:
     min, max, argmin, argmax = map(_method, (np.min, np.max, np.argmin, np.argmax))
     argsort, take, repeat, dot = map(_method, (np.argsort, np.take, np.repeat, np.dot))
     ravel, squeeze, swapaxes = map(_method, (np.ravel, np.squeeze, np.swapaxes))
-    clip, round, diagonal, trace = map(_method, (np.clip, np.round, np.diagonal, np.trace))
-    cumprod = _method(np.cumprod)
+    cumprod, round, diagonal, trace = map(_method, (np.cumprod, np.round, np.diagonal, np.trace))
 
 
 def _dispatch() -> Callable[[Method, Any, Any], Any]:

@@ -39,9 +39,10 @@ implements(np.sin)(real("cos", 1))
 implements(np.tanh)(real("tanh"))
 implements(np.arctan2)(lambda y, x: arithmetic("arctan2", y, x, dtype=FLOAT64))
 implements(np.arctan)(lambda x: np.arctan2(x, 1))
-implements(np.square)(lambda x: (y := as_number(x, x.dtype)) * y)
-implements(np.isfinite)(lambda x: as_tensor(np.ones(x.shape, bool)))  # No other can be shared.
-implements(np.isnan, np.isinf)(lambda x: as_tensor(np.zeros(x.shape, bool)))
+implements(np.square)(lambda x: (y := x.astype(np.int8) if x.dtype == bool else x) * y)
+# A secret is finite, or the run is refused. A constant answer would drop x, and its checks with it.
+implements(np.isfinite)(lambda x: x * 0 == 0)
+implements(np.isnan, np.isinf)(lambda x: x * 0 != 0)
 
 
 @implements(np.reciprocal)
