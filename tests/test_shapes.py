@@ -41,6 +41,7 @@ CASES = lines("""
     np.tril(m), np.triu(m, 1), np.tril(t, -1), np.triu(v), np.tril(e)
     np.zeros_like(m), np.ones_like(s), np.full_like(v, 2.5), np.zeros_like(m, float, shape=2)
     np.full_like(m, v), np.ones_like(e), np.shape(t), np.ndim(s), np.size(m, 1)
+    v.astype(float, "C", "safe"), np.take(v, [])
 """)
 
 IN_PLACE = lines("""
@@ -123,6 +124,11 @@ def test_moving_a_large_array_needs_no_table_of_places():
         ("m.ravel('K')", "memory order"),
         ("np.roll(v, s.astype(int))", "constant shift"),
         ("np.delete(v, s.astype(int))", "constants"),
+        ("np.take(v, np.array([1.5]))", "not a float"),
+        ("m.sort(None)", "one axis"),
+        ("v.astype(int, casting='safe')", "'safe'"),
+        ("np.sum(m, out=v)", "does not fit"),
+        ("m @= np.ones((4, 1))", "does not fit"),
     ],
 )
 def test_refusals_give_their_reason(case, reason):

@@ -76,7 +76,8 @@ def dispatch(function: Callable[..., Any], args: Sequence[Any], keywords: dict[s
         raise TraceError(f"{name_of(function)} with where= needs out=, for the other elements")
     try:
         result = _routed(function, args, keywords)
-        return result if out is None else _stored(result, out, mask)
+        broadcasts = isinstance(function, np.ufunc) and not function.signature
+        return result if out is None else _stored(result, out, mask, broadcasts)
     except (ValueError, TypeError, IndexError, ArithmeticError) as error:  # NumPy's own complaints.
         raise TraceError(f"{name_of(function)}: {error}") from error
 
@@ -110,7 +111,7 @@ def _called(function: Any, found: Implementation, args: Any, keywords: Any) -> A
     return origins.traced(function, found.function, args, keywords)
 
 
-def _stored(result: Any, out: Any, mask: Any) -> Any:
+def _stored(result: Any, out: Any, mask: Any, broadcasts: bool) -> Any:
     (target, *others) = out if isinstance(out, tuple) else (out,)
     if others or not isinstance(result, Tensor):
         raise TraceError("out= takes one result; assign several with a, b = ...")
@@ -122,7 +123,7 @@ def _stored(result: Any, out: Any, mask: Any) -> Any:
         raise TraceError(
             f"{result.dtype} cannot be stored in place in {target.dtype}; write a = a + b"
         )
-    if result.ndim > target.ndim:
+    if result.ndim > target.ndim or not (broadcasts or result.shape == target.shape):
         raise ValueError(f"a result of shape {result.shape} does not fit in {target.shape}")
     target[...] = result if mask is True else np.where(mask, result.astype(target.dtype), target)
     return target

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 from numpy.lib.stride_tricks import as_strided
 
 from tercet.frontend.containers import Container
@@ -185,6 +186,12 @@ def rearranged(function: Callable[..., Array], *operands: Any) -> Tensor:
         [reshaped(x, x.size) for x in tensors], dtype=result_type(*operands), casting="unsafe"
     )
     return taken(as_tensor(pool), function(*numbered))
+
+
+def with_axis(a: Any, axis: int | None) -> tuple[Tensor, int]:
+    """Without an axis, many functions work on the flattened array."""
+    a = as_tensor(a)
+    return (reshaped(a, a.size), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
 
 
 def along(x: Tensor, axis: int, part: slice) -> Tensor:

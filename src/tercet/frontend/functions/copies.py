@@ -10,14 +10,8 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from tercet.frontend.dispatch import OnlyInTheClear, implements
 from tercet.frontend.functions.joining import concatenate
-from tercet.frontend.primitives import along, as_tensor, converted, picked, reshaped
+from tercet.frontend.primitives import along, as_tensor, converted, picked, reshaped, with_axis
 from tercet.frontend.tensor import Tensor
-
-
-def _with_axis(a: Any, axis: int | None) -> tuple[Tensor, int]:
-    """Without an axis, these functions work on the flattened array."""
-    a = as_tensor(a)
-    return (reshaped(a, a.size), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
 
 
 def _resized(x: Tensor, axis: int, length: int) -> tuple[int, ...]:
@@ -37,7 +31,7 @@ def tile(A: Any, reps: Any) -> Tensor:
 
 @implements(np.repeat, anywhere=True)
 def repeat(a: Any, repeats: Any, axis: int | None = None) -> Tensor:
-    x, axis = _with_axis(np.atleast_1d(a), axis)
+    x, axis = with_axis(np.atleast_1d(a), axis)
     if (counts := np.asarray(repeats)).size != 1:
         return picked(x, np.repeat(np.arange(x.shape[axis]), repeats), axis)
     spaced, count = as_tensor(np.expand_dims(x, axis + 1)), int(counts.item())
@@ -84,13 +78,13 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: 
 
 @implements(np.delete, anywhere=True)
 def delete(arr: Any, obj: Any, axis: int | None = None) -> Tensor:
-    x, axis = _with_axis(arr, axis)
+    x, axis = with_axis(arr, axis)
     return picked(x, np.delete(np.arange(x.shape[axis]), _public_places(obj)), axis)
 
 
 @implements(np.insert, anywhere=True)
 def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Tensor:
-    (x, axis), places = _with_axis(arr, axis), _public_places(obj)
+    (x, axis), places = with_axis(arr, axis), _public_places(obj)
     new, length = converted(values, x.dtype), x.shape[axis]
     count = len(np.insert(np.zeros(length, bool), places, True)) - length
     if count == 1:  # One place takes any number of slices.
@@ -115,7 +109,7 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
         raise ValueError("the order must not be negative")
     if n == 0:
         return as_tensor(a)
-    x, axis = _with_axis(a, axis)
+    x, axis = with_axis(a, axis)
     pieces = [as_tensor(piece) for piece in (prepend, x, append) if piece is not None]
     x = concatenate(
         [p if p.ndim else np.broadcast_to(p, _resized(x, axis, 1)) for p in pieces], axis

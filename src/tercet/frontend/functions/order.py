@@ -6,12 +6,18 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from tercet.frontend.dispatch import implements
 from tercet.frontend.functions.reductions import moved_axes
 from tercet.frontend.keys import is_known_with
-from tercet.frontend.primitives import as_number, as_tensor, reshaped, secret_dtype, secret_op
+from tercet.frontend.primitives import (
+    as_number,
+    as_tensor,
+    reshaped,
+    secret_dtype,
+    secret_op,
+    with_axis,
+)
 from tercet.frontend.tensor import Tensor
 from tercet.frontend.trace import current, is_tracing
 from tercet.ir.errors import TraceError
@@ -20,7 +26,7 @@ from tercet.ir.types import INT64
 
 
 def _by_rows(op: str, a: Tensor, axis: int | None, dtype: Any = None) -> Any:
-    a, axis = (reshaped(a, a.size), 0) if axis is None else (a, axis)
+    a, axis = with_axis(a, axis)
     last = as_number(moved_axes(a, axis, -1), a.dtype)
     rows = reshaped(last, (math.prod(last.shape[:-1]), last.shape[-1]))
     result = secret_op(op, rows, dtype=dtype or rows.dtype, shape=rows.shape)
@@ -62,8 +68,9 @@ def _picked(x: Tensor, index: Tensor) -> Any:
 
 @implements(np.take, anywhere=True)
 def take(a: Any, indices: Any, axis: int | None = None) -> Any:
-    a, index = as_tensor(a), as_tensor(indices)
-    a, axis = (reshaped(a, a.size), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
+    (a, axis), index = with_axis(a, axis), as_tensor(indices)
+    if index.dtype.kind == "f" and index.size:
+        raise TypeError("an index is an integer, not a float")
     if is_known_with((index,), a):
         return a[(slice(None),) * axis + (index.astype(INT64, copy=False),)].copy()
     first = moved_axes(a, axis, 0)
@@ -76,12 +83,7 @@ def take(a: Any, indices: Any, axis: int | None = None) -> Any:
 
 @implements(np.take_along_axis, anywhere=True)
 def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
-    arr, index = as_tensor(arr), as_tensor(indices)
-    arr, axis = (
-        (reshaped(arr, arr.size), 0)
-        if axis is None
-        else (arr, normalize_axis_index(axis, arr.ndim))
-    )
+    (arr, axis), index = with_axis(arr, axis), as_tensor(indices)
     if index.ndim != arr.ndim:
         raise TraceError("take_along_axis needs indices of the array's rank")
     if is_known_with((index,), arr):
