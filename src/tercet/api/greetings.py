@@ -27,7 +27,7 @@ def description(computation: Computation, call: inspect.BoundArguments) -> dict[
 
     def spelled(leaf: Any) -> Any:
         if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biuf":
-            return repr(Literal(leaf))[:-48]
+            return repr(Literal(leaf))[:-48]  # The first 16 digits of its hash are enough.
         return (
             leaf
             if leaf is None or isinstance(leaf, int | float | str | np.generic)

@@ -34,11 +34,11 @@ def fuse_clear(program: Graph) -> None:
                 readers[arg].append(node)
     for graph in graphs:
         calls = [x for x in graph.nodes if x.size * passes[graph] >= _WORTH_COMPILING]
+        absorbed: set[Node] = set()
         for members in _loops([x for x in calls if _is_mappable(x)], readers):
             _fuse(members)
-            for node in members[:-1]:
-                node.width = 0
-        graph.nodes = [node for node in graph.nodes if node.width]
+            absorbed.update(members[:-1])
+        graph.nodes = [node for node in graph.nodes if node not in absorbed]
 
 
 def _is_mappable(node: Node) -> bool:

@@ -80,15 +80,21 @@ def walk(
     return Native(address, scalars, math.prod(x[0] for x in outer) * down * across, cost, True)
 
 
-def _axes(shape: Shape, layouts: Sequence[Layout]) -> list[Shape]:
-    """At least two of (length, each operand's stride), merged, in the order of the last operand."""
+def merged_axes(shape: Shape, *operand_strides: Shape) -> list[Shape]:
+    """As few as can be of (length, each operand's stride), in the order of the last operand."""
     axes: list[Shape] = []
-    listed = zip(shape, *(x.strides for x in layouts), strict=True)
+    listed = zip(shape, *operand_strides, strict=True)
     for length, *strides in sorted(listed, key=lambda axis: -abs(axis[-1])):
         if length > 1 and axes and axes[-1][1:] == tuple(length * step for step in strides):
             axes[-1] = (axes[-1][0] * length, *strides)
         elif length > 1:
             axes.append((length, *strides))
+    return axes
+
+
+def _axes(shape: Shape, layouts: Sequence[Layout]) -> list[Shape]:
+    """At least two, of which the last are the rows and the columns."""
+    axes = merged_axes(shape, *(x.strides for x in layouts))
     axes = [(1, *(x.itemsize for x in layouts))] * (2 - len(axes)) + axes
     # The rows are best the axis along which a transposed operand is dense, or else a long one.
     dense = [x for x in axes[:-1] if _is_transposed(x, axes[-1], layouts)]

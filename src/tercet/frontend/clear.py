@@ -116,6 +116,7 @@ def _stand_in(x: Tensor, function: Callable[..., Any]) -> Array:
         return x.array
     if "linalg" in (getattr(function, "__module__", None) or "") and x.ndim >= 2:
         return np.broadcast_to(np.eye(*x.shape[-2:], dtype=x.dtype), x.shape)  # It is not singular.
+    # Only 0 is a valid index into every axis. Tercet's own functions of indices are named pick_*.
     is_index = x.dtype.kind in "iu" and function.__name__.startswith(("take", "choose", "pick"))
     return np.broadcast_to(np.array(not is_index, x.dtype), x.shape)
 

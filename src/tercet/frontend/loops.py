@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tercet.frontend.containers import Container, count_in, unpacked
-from tercet.frontend.primitives import as_tensor, secret_dtype
+from tercet.frontend.primitives import as_tensor, converted, secret_dtype
 from tercet.frontend.tensor import Tensor
 from tercet.frontend.trace import current, is_tracing
 from tercet.ir import nests
@@ -127,14 +127,15 @@ def repeat(count: int, step: Step, initial: Any, *, alone: Holders = EVERYONE) -
                 _joined(dtype, holders, x) for (dtype, holders), x in zip(types, last, strict=True)
             ]
             if is_stable := joined == types:
-                results = [*map(_converted, last, types), *map(as_tensor, present(row))]
+                dtypes = [dtype for dtype, _ in types]
+                results = [*map(converted, last, dtypes), *map(as_tensor, present(row))]
                 body.results = [x.node for x in results]
                 for node in body.results:
                     trace.require_visible(node)
         if is_stable:
             break
         types = joined
-    starts = [_converted(x, kind).node for x, kind in zip(first, types, strict=True)]
+    starts = [x.node for x in map(converted, first, dtypes)]
     trace.source = source
     values = [Tensor(node) for node in trace.results(trace.loop(body, count, starts))]
     return refilled(initial, values), refilled(row, values[len(first) :])
@@ -170,9 +171,3 @@ def _joined(dtype: np.dtype[Any], holders: Holders, x: Tensor) -> tuple[np.dtype
     dtype = np.result_type(dtype, x.dtype)
     holders = common(holders, x.node.holders) or current().secret()
     return dtype if holders else secret_dtype(dtype), holders
-
-
-def _converted(x: Tensor, kind: tuple[np.dtype[Any], Holders]) -> Tensor:
-    with unpinned():
-        x = x if x.dtype == kind[0] else as_tensor(x.astype(kind[0]))
-    return x

@@ -8,15 +8,13 @@ import numpy as np
 
 from tercet.frontend.dispatch import implements
 from tercet.frontend.functions.arithmetic import arithmetic
-from tercet.frontend.primitives import as_number, as_tensor, result_type, secret_op
+from tercet.frontend.primitives import as_number, as_tensor, converted, result_type, secret_op
 from tercet.frontend.tensor import Tensor
-from tercet.ir.placements import unpinned
 from tercet.ir.types import BOOL, FLOAT64, WIDEST
 
 
-def truth(x: Any) -> Tensor:
-    with unpinned():
-        return as_tensor(as_tensor(x).astype(BOOL))
+def _truth(x: Any) -> Tensor:
+    return converted(as_tensor(x), BOOL)
 
 
 def _compared(op: str, x: Any, y: Any) -> Tensor:
@@ -55,17 +53,17 @@ def not_equal(x: Any, y: Any) -> Tensor:
 
 @implements(np.logical_not)
 def logical_not(x: Any) -> Tensor:
-    return secret_op("logical_not", truth(x), dtype=BOOL)
+    return secret_op("logical_not", _truth(x), dtype=BOOL)
 
 
 @implements(np.logical_and)
 def logical_and(x: Any, y: Any) -> Tensor:
-    return secret_op("logical_and", truth(x), truth(y), dtype=BOOL)
+    return secret_op("logical_and", _truth(x), _truth(y), dtype=BOOL)
 
 
 @implements(np.logical_xor)
 def logical_xor(x: Any, y: Any) -> Tensor:
-    return secret_op("logical_xor", truth(x), truth(y), dtype=BOOL)
+    return secret_op("logical_xor", _truth(x), _truth(y), dtype=BOOL)
 
 
 @implements(np.logical_or)
@@ -77,7 +75,7 @@ def logical_or(x: Any, y: Any) -> Tensor:
 def where(condition: Any, x: Any, y: Any) -> Tensor:
     if (dtype := result_type(x, y)) != BOOL:
         x, y = as_number(x, dtype), as_number(y, dtype)
-    return secret_op("where", truth(condition), x, y, dtype=dtype)
+    return secret_op("where", _truth(condition), x, y, dtype=dtype)
 
 
 def _extreme(op: str, sign: int, x: Any, y: Any) -> Tensor:

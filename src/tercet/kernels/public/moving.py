@@ -13,6 +13,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tercet import expr
+from tercet.expr.strided import merged_axes
 from tercet.ir.types import Array, Shape
 from tercet.kernels.public import checks
 from tercet.native import jit
@@ -47,13 +48,7 @@ def move(target: Array, source: Array) -> None:
 def _plan(
     itemsize: int, shape: Shape, source: Shape, target: Shape
 ) -> Callable[[tuple[Array, ...]], None]:
-    axes: list[Shape] = []  # Length, source stride and target stride, merged where they can be.
-    for length, *steps in sorted(zip(shape, source, target, strict=True), key=lambda x: -abs(x[2])):
-        if length > 1 and axes and axes[-1][1:] == tuple(length * step for step in steps):
-            length *= axes.pop()[0]
-        if length > 1:
-            axes.append((length, *steps))
-    *outer, columns = axes
+    *outer, columns = merged_axes(shape, source, target)
     dense = [axis for axis in outer if axis[1] == itemsize and axis[0] * itemsize >= _LINE]
     if dense and columns[2] == itemsize and columns[0] * itemsize >= _LINE:
         outer.remove(rows := dense[0])
