@@ -202,7 +202,8 @@ def test_new_constants_and_shapes_need_no_new_code_and_no_more_memory():
     def use(numbers):
         for k in numbers:
             expr.map(_1 ** (k + 0.25) * k, np.ones(k))
-        gc.collect()
+        for _ in range(4):  # Each collection stops tracking one more level of nested tuples.
+            gc.collect()
         return len(jit._addresses), len(tree._nodes), len(gc.get_objects())
 
     count = mapping._REMEMBERED + 100
