@@ -170,6 +170,25 @@ def test_exact_reductions_and_order_over_the_whole_range(dtype):
     agree(with_tensors(table, arrays | {"m": m, "v": v}), dtype)
 
 
+@both_rings
+def test_moving_and_narrowing_keep_the_extremes(dtype):
+    top, limits = 2.0**dtype.integral, np.iinfo(np.int64)
+    x = np.array([top, -top, top - 2.0**-dtype.fractional, -(2.0**-dtype.fractional)])
+    table = rows(
+        EXACT,
+        f"""
+        np.concatenate([x, i[2:] // 2**50]); np.concatenate([i, i[::-1]])[[0, 7, 1, 1]]
+        tc.narrow(x, {top}); tc.narrow(x * 2, {2 * top}); tc.narrow(i, 2**63); x.astype(int)
+        """,
+    )
+    i = np.array([limits.min, limits.max, -(2**57), 2**57])
+    agree(with_tensors(table, {"x": x, "i": i}), dtype)
+    shuffled = run_proved(
+        lambda x, i: (tc.shuffle(x), tc.shuffle(i)), x, i, dtype=dtype, tuned=False
+    )
+    assert [sorted(z) for z in shuffled] == [sorted(x), sorted(i)]
+
+
 @pytest.mark.parametrize("dtype", [tc.fixed(24, 37), tc.fixed(25, 4, ring=64)], ids=str)
 def test_floats_in_types_that_fill_their_ring(dtype):
     table = dealt([row for row in REALS if row.error == CLOSE], dtype)

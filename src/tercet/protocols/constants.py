@@ -17,7 +17,7 @@ DIVIDEND_BITS = WIDEST - 10  # At the scale of a constant that divides it with a
 
 
 def encoded(trio: Trio, values: Array, scale: int | None = None) -> Number:
-    """Rounded like an input, or to `scale`. Fractional bits that no element uses are dropped."""
+    """Rounded like an input, or to `scale`."""
     if values.dtype.kind != "f":
         return Number.public(trio, values.astype(np.uint8) if values.dtype == bool else values)
     scale = trio.fixed.fractional if scale is None else scale
@@ -33,9 +33,15 @@ def encoded(trio: Trio, values: Array, scale: int | None = None) -> Number:
         integers = units.astype(np.int64)
     else:
         integers = np.array([int(unit) for unit in units.flat], object).reshape(units.shape)
-    used = int(np.bitwise_or.reduce(np.ravel(integers), initial=0))
+    return of_units(trio, integers, scale)
+
+
+def of_units(trio: Trio, units: Array | int, scale: int) -> Number:
+    """units / 2^scale, without the fractional bits that no element uses."""
+    array = np.asarray(units, object if isinstance(units, int) else units.dtype)
+    used = int(np.bitwise_or.reduce(np.ravel(array), initial=0))
     unused = min((used & -used).bit_length() - 1, scale) if used else scale
-    return Number.public(trio, np.asarray(integers >> unused, integers.dtype), scale - unused)
+    return Number.public(trio, np.asarray(array >> unused, array.dtype), scale - unused)
 
 
 def with_all_digits(trio: Trio, values: Array) -> Number:

@@ -100,7 +100,7 @@ def _corrected(
         rest = Number(rest.shares - step.shares * y.shares, shape, 0, around_zero(bound))
         if error == 2 and (step.interval.magnitude >> precision - 1) == 0:
             break
-    rest, size = signed(rest), signed(y)
+    rest, size = signed(rest), signed(y)  # rest / size lies in (-2, 2): three signs give its floor.
     for short in rest - size, rest, rest + size:
         quotient -= Number.from_bits(short.is_negative())
     is_natural = x.interval.low >= 0 and y.interval.low >= 0

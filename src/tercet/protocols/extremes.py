@@ -12,7 +12,7 @@ from tercet.protocols.numbers import Number
 def larger(x: Number, y: Number) -> Number:
     """Of two numbers at one scale."""
     difference = x - y
-    difference = difference.with_shares(difference.shares.exchanged())
+    difference = difference.exchanged()
     result = (
         difference.shares.like([])
         if difference.interval.high <= 0
@@ -28,7 +28,7 @@ def larger(x: Number, y: Number) -> Number:
 
 
 def magnitude(x: Number) -> Number:
-    x = x.with_shares(x.shares.exchanged())
+    x = x.exchanged()
     shares = x.shares - (x.is_negative().times(x.shares) << 1)
     nearest = max(x.interval.low, -x.interval.high, 0)
     return Number(shares, x.shape, x.scale, Interval(nearest, x.interval.magnitude))
@@ -39,7 +39,7 @@ def largest(x: Number) -> Number:
     x = room.with_headroom(x, 1, exact=True)
     while x.shape[1] > 1:
         half = -(-x.shape[1] // 2)
-        x = x.with_shares(x.shares.exchanged())
+        x = x.exchanged()
         x = larger(x.view(lambda a, n=half: a[:, :n]), x.view(lambda a, n=half: a[:, -n:]))  # type: ignore[misc]
     return x
 

@@ -37,7 +37,7 @@ def of_reals(x: Number, running: bool) -> Number:
     before_last = max(2 ** (length - 1).bit_length() // 2, 2)  # Factors, in the widest step.
     if length == 1 or scale + each * before_last + 1 < long_products.WIDTH:
         return _in_pairs(x, running, multiply)
-    x, precision = x.with_shares(x.shares.exchanged()), min(precision, powers.FINEST)
+    x, precision = x.exchanged(), min(precision, powers.FINEST)
     is_zero, negatives = x.is_zero(), Number.from_bits(x.is_negative()).sum(running=running)
     sizes = extremes.magnitude(x) + Number.from_bits(is_zero)
     logs = powers.logarithm(sizes.known_within(1, sizes.interval.high), 2, precision)
@@ -64,7 +64,7 @@ def _in_pairs(
         return Number.concatenate([ones, rest], outer, (outer, count, inner)) if first < 0 else rest
 
     while span < length:
-        x, count = x.with_shares(x.shares.replicated()), x.shape[1]
+        x, count = x.replicated(), x.shape[1]
         if running:
             pair = x, part(-span, count)
         else:

@@ -15,7 +15,7 @@ import numpy as np
 
 from tercet.ir.intervals import Interval, around_zero
 from tercet.ir.types import WIDEST
-from tercet.protocols import long_products, powers, room
+from tercet.protocols import constants, long_products, powers, room
 from tercet.protocols.normalising import Normalised
 from tercet.protocols.numbers import Number, fits
 from tercet.protocols.room import times, within
@@ -27,9 +27,9 @@ def scaled(x: Number, factor: Fraction | float, scale: int) -> Number:
     """Times a positive public factor, which keeps more significant bits than the type has."""
     factor = Fraction(factor)
     places = x.trio.fixed.fractional + 4 + int(1 / factor).bit_length()
-    units = round(factor * 2**places)
-    unused = min((units & -units).bit_length() - 1, places)
-    return room.wide_product(x, Number.public(x.trio, units >> unused, places - unused), scale)
+    return room.wide_product(
+        x, constants.of_units(x.trio, round(factor * 2**places), places), scale
+    )
 
 
 def deviations(x: Number) -> Number:
@@ -37,7 +37,7 @@ def deviations(x: Number) -> Number:
     length, fractional = x.shape[1], x.trio.fixed.fractional
     scale = max(x.scale, fractional)
     x = room.with_headroom(x, length.bit_length() + 8 + scale - x.scale, exact=True)
-    x = x.with_shares(x.shares.exchanged())
+    x = x.exchanged()
     first = x.view(lambda a: a[:, :1])
     offset = scaled(x.sum() - first * length, Fraction(1, length), scale).rounded(scale)
     spread = (x.interval.high - x.interval.low) << scale - x.scale
@@ -70,7 +70,7 @@ def _finest_scale(terms: list[Number]) -> int:
 def _factor(x: Number) -> Number:
     """Narrow enough for two digits, and for the two regimes of `root_of_squares` to meet."""
     x = within(x, _TOTAL_BITS - x.trio.fixed.fractional - x.shape[1].bit_length() // 2)
-    return x.with_shares(x.shares.exchanged())
+    return x.exchanged()
 
 
 def sum_of_products(x: Number, y: Number) -> Number:
@@ -127,7 +127,7 @@ def pooled_root(
 
 def _gram_factors(x: Number) -> tuple[Number, Number]:
     """From (rows, length, 1). Their matrix product sums the products of each pair of rows."""
-    x = x.with_shares(x.shares.replicated()).reshaped((1, *x.shape[:2]))
+    x = x.replicated().reshaped((1, *x.shape[:2]))
     return x, x.view(np.matrix_transpose)
 
 
@@ -154,7 +154,7 @@ def correlations(x: Number) -> Number:
     scale = min(fractional + 4 + length.bit_length(), 59)
     unit = x.modular_product(factor, around_zero(3 << x.scale + factor.scale)).at_scale(scale)
     gram = long_products.product(*_gram_factors(deviations(unit)), 2 * scale, 4, matrix=True)
-    gram = gram.with_shares(gram.shares.replicated())
+    gram = gram.replicated()
     squares = gram.view(lambda a: np.diagonal(a[0])).known_within(
         4**scale // (64 * length), 16 << 2 * scale
     )

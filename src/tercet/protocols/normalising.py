@@ -20,7 +20,7 @@ class Normalised:
 
     def __init__(self, x: Number) -> None:
         x = room.within(x, WIDEST - 6)
-        self.x = x = x.with_shares(x.shares.exchanged())
+        self.x = x = x.exchanged()
         self.width = width = max(signed_bits(x.interval), 2)
         word = binary.digits(x.shares, width)
         changes = binary.smeared((word ^ (word << 1)).bits(0, width), width)

@@ -78,6 +78,13 @@ class Number:
     def with_shares(self, shares: Additive, shape: Shape | None = None) -> Number:
         return Number(shares, self.shape if shape is None else shape, self.scale, self.interval)
 
+    def exchanged(self) -> Number:
+        """Moved once for several uses, each of which would otherwise move what it derives."""
+        return self.with_shares(self.shares.exchanged())
+
+    def replicated(self) -> Number:
+        return self.with_shares(self.shares.replicated())
+
     def known_within(self, low: int, high: int) -> Number:
         """With a tighter interval, in units, that the caller can prove and intervals cannot."""
         return Number(

@@ -62,7 +62,7 @@ def saturating(
     """A function that is `below` under -limit and `above` over it, to within a unit."""
     fractional = x.trio.fixed.fractional
     x = x.at_scale(max(x.scale, min(fractional, 2)))  # Whole numbers are too far apart to fit.
-    x = x.with_shares(x.shares.exchanged())
+    x = x.exchanged()
     edge = int(limit * 2**x.scale)
     inner = evaluate(function, x, x.interval.clipped(Interval(-edge, edge)), fractional + 2)
     is_below, is_above = x.is_below(-edge), ~x.is_below(edge + 1)

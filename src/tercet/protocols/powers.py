@@ -8,7 +8,7 @@ from fractions import Fraction
 
 from tercet.expr.maths import reals
 from tercet.ir.errors import TraceError
-from tercet.protocols import binary, extremes, lookup, piecewise, room, rounding
+from tercet.protocols import binary, constants, extremes, lookup, piecewise, room, rounding
 from tercet.protocols.bits import Bits
 from tercet.protocols.division import divide
 from tercet.protocols.normalising import Normalised
@@ -63,14 +63,13 @@ def exponential(x: Number, base: int | None, precision: int) -> Number:
     # The table has at most 128 rows, and its product with 2^d has to fit the ring.
     most = min(min(trio.fixed.ring, 116) - 6 - trio.fixed.fractional, 120 - scale, 232 - 3 * scale)
     rate = reals.in_units(reals.Log(2), Fraction(base) if base else None, scale + 8)
-    x = x.with_shares(x.shares.exchanged())
+    x = x.exchanged()
     low, high = (end * 2 ** (x.scale + scale + 8) // rate for end in (2 - scale, most))
     advice = "scale the operand down, or use tc.softmax, tc.sigmoid or tc.log_sigmoid"
     check = trio.check("an exponential", f"stay below 2^{most}", advice)
     (~x.is_below(high + 1)).refuse(check)
     inside = x.known_within(low + 1, high).rounded(scale + 1)  # Elsewhere rubbish, and unused.
-    zeros = (rate & -rate).bit_length() - 1
-    t = times(inside, Number.public(trio, rate >> zeros, scale + 8 - zeros), scale)
+    t = times(inside, constants.of_units(trio, rate, scale + 8), scale)
     t = t.at_scale(max(min(t.scale, scale), 6))
     first, last = t.interval.low >> t.scale, (t.interval.high >> t.scale) + 1
     first = max(first, -scale)
@@ -162,7 +161,7 @@ def _near_one(x: Number, y: Number, precision: int) -> tuple[Bits, Number]:
     if most == 0:
         return is_near, Number.public(x.trio, 0)
     d = d.known_within(-most, most).only_where(is_near)
-    d, rate = d.with_shares(d.shares.replicated()), reals.in_units(reals.Log(2), None, scale)
+    d, rate = d.replicated(), reals.in_units(reals.Log(2), None, scale)
     series = Number.public(x.trio, 0)
     for n in range(-(-scale // places), 0, -1):
         series = Number.public(x.trio, rate // n, scale) - times(series, d, scale).rounded(scale)

@@ -126,7 +126,11 @@ def wide_product(
 
 
 def times(x: Number, y: Number, scale: int) -> Number:
-    """A `wide_product` of operands that may fill the ring, first narrowed until one cut will do."""
+    """A `wide_product` of operands that may fill the ring, first narrowed until one cut will do.
+
+    That may round an operand to the type's precision, and the other magnifies the loss. Where it
+    must not, use `long_products`.
+    """
     x, y = (x, y) if x.bits >= y.bits else (y, x)
     y = within(y, NARROW_FACTOR)
     return wide_product(within(x, 2 * (_DIGIT_PRODUCT - y.bits)), y, scale)

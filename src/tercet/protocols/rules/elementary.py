@@ -58,11 +58,11 @@ def _exponentials(op: Op, x: Number) -> tuple[Number, Number, Number]:
     """Less the largest along the middle axis; their exponentials; and the sum of those."""
     precision = min(op.precision + x.shape[1].bit_length(), powers.FINEST)
     x = room.with_headroom(x, 2, exact=True)
-    x = x.with_shares(x.shares.exchanged())
+    x = x.exchanged()
     lowered = x - extremes.largest(x)
     lowered = lowered.known_within(lowered.interval.low, 0)
     terms = powers.exponential(lowered, None, precision).rounded(precision + 1)
-    terms = terms.with_shares(terms.shares.replicated())
+    terms = terms.replicated()
     total = terms.sum()
     return lowered, terms, total.known_within(1 << total.scale - 1, total.interval.high)
 

@@ -19,7 +19,7 @@ def reshape(op: Op, x: Secret) -> Secret:
 def view(op: Op, x: Secret, index: Clear | None = None) -> Secret:
     strided, step, last = op.params
     if index is not None and isinstance(x, Number):  # So a loop that slices x shares it only once.
-        x = x.with_shares(x.shares.replicated())
+        x = x.replicated()
     return x.rearranged(
         lambda part: part.view(strided, index.node if index else None, step, last), op.shape
     )

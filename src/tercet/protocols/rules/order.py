@@ -39,7 +39,7 @@ def cumsum(op: Op, x: Number) -> Number:
 @rule("sort", elementwise=False, large=True)
 def sort(op: Op, x: Number) -> Number:
     """Each row of a matrix."""
-    x = x.with_shares(x.shares.exchanged())
+    x = x.exchanged()
     return shuffling.sorted_by(x, x)
 
 

@@ -80,9 +80,7 @@ def _power_of_two(count: Number) -> Number:
     return lookup.at_index(count, [2**k for k in range(count.interval.high + 1)])
 
 
-def _public_powers(
-    count: Number | Clear,
-) -> np.ndarray[tuple[int, ...], np.dtype[np.object_]] | None:
+def _public_powers(count: Number | Clear) -> Array | None:
     if isinstance(count, Clear) and count.array is not None and np.all(count.array >= 0):
         return np.asarray(2 ** np.minimum(count.array, 64).astype(object), object)
     return None
