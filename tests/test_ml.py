@@ -128,12 +128,17 @@ def test_least_squares(x, y, alpha):
     assert ours.score(x, y) == pytest.approx(theirs.score(x, y))
 
 
-@pytest.mark.parametrize(
-    ("name", "alpha"), [("diabetes", 1), ("collinear", 0), ("badly scaled", 0)]
-)
-def test_least_squares_on_secrets(name, alpha):
-    (x, y), (ours, theirs) = REGRESSED[name], regression(alpha)
+@pytest.mark.parametrize("name", ["collinear", "badly scaled"])
+def test_least_squares_on_secrets(name):
+    (x, y), (ours, theirs) = REGRESSED[name], regression(0)
     close(on_secrets(lambda x, y: ours.fit(x, y).predict(x), x, y), theirs.fit(x, y).predict(x))
+
+
+def test_a_secret_ridge_with_a_large_target_keeps_its_last_places():
+    x, y = DIABETES[0][:60, 2:4].round(), DIABETES[1][:60] * 4e3
+    found = run_unprobed(computation_of(lambda x, y: ml.Ridge().fit(x, y).predict(x)), x, y)
+    theirs = linear_model.Ridge().fit(x, y)
+    close(found, theirs.predict(x), atol=1e-9 * abs(theirs.coef_).sum() + 1e-10 * y.std())
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
@@ -247,6 +252,18 @@ def test_only_the_rows_that_pass_a_secret_filter_count():
     close(error, metrics.mean_squared_error(y, expected))
 
 
+def test_hidden_rows_have_no_rank_among_scores_of_any_sign():
+    @tc.computation(on=mpc, inputs={"table": alice, "chosen": bob})
+    def area(table, chosen):
+        table = table.filter(chosen)
+        return tc.reveal(ml.roc_auc_score(table["y"], table["score"]), to=alice)
+
+    random = np.random.default_rng(0)
+    y, score, chosen = random.random(40) < 0.5, random.integers(-2, 3, 40), random.random(40) < 0.7
+    found = run_unprobed(area, pd.DataFrame({"y": y, "score": score.astype(np.int8)}), chosen)
+    close(found, metrics.roc_auc_score(y[chosen], score[chosen]), atol=1e-7)
+
+
 def test_a_state_restores_its_model():
     x, y = IRIS
     for make, method in [
@@ -280,6 +297,8 @@ coarse = computation_of(lambda x, y: ml.Ridge().fit(x, y).coef_, dtype=tc.fixed(
         ("less than 1e-6", lambda: ml.LinearRegression().fit(X * 1e-7, Y)),
         ("more than 6e10", lambda: ml.Ridge().fit(X * 1e12, Y)),
         ("nearly collinear", lambda: ml.Ridge().fit(X[:, :1] * 4e6 + X[:, 1:3], Y)),
+        ("nearly collinear", lambda: ml.Ridge().fit(X[:, :1] * 1e6 + X[:, 1:3] / 1e3, Y)),
+        ("less than 0.004", lambda: ml.LinearRegression().fit(X[:, :1] / 1e5 + X[:, 1:] / 1e9, Y)),
         ("too small", lambda: ml.Ridge().fit(X[:, :1] * 1e6 + X[:, 1:3], X[:, 1] - X[:, 2])),
         ("missing or infinite", lambda: ml.Ridge().fit(np.where(X > 7, np.nan, X), Y)),
         ("must be 0 and 1", lambda: ml.roc_auc_score(IRIS[1], X[:, 0])),

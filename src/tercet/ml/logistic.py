@@ -24,10 +24,10 @@ from tercet.ir.errors import TraceError
 from tercet.ml.linear import (
     UNRESOLVED,
     LinearModel,
+    factor_for,
     least_spread,
     require_resolved,
     scaled,
-    standardised,
 )
 from tercet.ml.metrics import accuracy_score
 from tercet.ml.model import Fit, setting
@@ -38,7 +38,8 @@ _LOG_GAIN = 11.090354888959125
 _LENGTHS = np.array([0.25, 1, 2, 4])  # Of a step, against Newton's.
 _FLAT = 2.0**-20  # A slope below this may be rounding.
 _LONGEST = 2**20  # Of one of Newton's steps.
-_LARGEST = 2**26  # Of a weight, and of a score.
+_LARGEST = 2**26  # Of a weight, and of a score in the fit.
+_FARTHEST = 2**31  # Of any other score. Sorting and comparing cost by the bit.
 
 
 class LogisticRegression(LinearModel):
@@ -70,13 +71,15 @@ class LogisticRegression(LinearModel):
         offsets = samples.only(x - centre)
         squares = np.vecdot(offsets.T, offsets.T)
         spread = np.sqrt(samples.per_row(squares) + least_spread(samples, 1 / self.C) ** 2)
-        z, factor = standardised(samples, offsets, spread)
+        factor = factor_for(spread)
+        z = narrow(scaled(offsets, factor), 1.1 * math.sqrt(len(x)))
         roots = narrow(scaled(math.sqrt(_GAIN / self.C), factor), 2 * math.sqrt(_GAIN * len(x)))
         if self.fit_intercept:
             z, roots = np.column_stack([z, samples.only(np.ones(len(x)))]), np.append(roots, 0)
         weights, last_step = _Problem(z, is_class, roots).minimum(self.max_iter)
+        moves, scores = abs(z @ np.stack([last_step.T, weights.T]))
         require(
-            abs(z @ last_step.T) <= self.tol * (1 + abs(z @ weights.T)),
+            moves <= self.tol * (1 + scores),
             f"LogisticRegression must converge in max_iter={self.max_iter} steps; raise max_iter, "
             "or, if the classes are separable or columns nearly collinear, lower C or standardise "
             "the columns",
@@ -113,6 +116,11 @@ class LogisticRegression(LinearModel):
 
     def score(self, X: Any, y: Any) -> Any:
         return accuracy_score(y, self.predict(X))
+
+    def _scores(self, data: Any) -> tuple[Samples, Any]:
+        samples, x = self._features(data)
+        centre, factor, weights, intercepts = self._fitted
+        return samples, narrow(scaled(x - centre, factor) @ weights.T + intercepts, _FARTHEST)
 
     def _encoded(self, samples: Samples) -> Any:
         """For each row, a flag for each class."""

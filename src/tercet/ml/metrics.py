@@ -37,7 +37,7 @@ def roc_auc_score(y_true: Any, y_score: Any) -> Any:
     so the ranks forwards and backwards add up to twice the mean rank of each tie.
     """
     samples = Samples(y_true, y_score)
-    labels, scores = samples.only(samples.vector(0)), samples.vector(1)
+    labels, scores = (samples.only(samples.vector(k)) for k in (0, 1))
     is_positive = labels == 1
     require(
         is_positive | (labels == 0),
@@ -46,9 +46,9 @@ def roc_auc_score(y_true: Any, y_score: Any) -> Any:
     positives = is_positive.sum()
     pairs = positives * (samples.count - positives)
     require(pairs > 0, "roc_auc_score needs rows of both classes")
-    if samples.kept is not None:  # Hidden rows rank above all others, and so change no rank.
-        scores = samples.only(scores, 2 * abs(samples.only(scores)).max() + 1)
     order = np.argsort(np.stack([scores, scores[::-1]]), stable=True)
     forwards, backwards = np.argsort(order, stable=True)
-    doubled = np.sum((forwards + backwards[::-1]) * is_positive)
-    return (doubled - positives * (positives - 1)) / (2 * pairs)
+    doubled = forwards + backwards[::-1]
+    if samples.kept is not None:  # Hidden rows have the score 0, and must not count in a rank.
+        doubled = doubled - (samples.length - samples.count) * (1 * (scores > 0) + (scores >= 0))
+    return (np.sum(doubled * is_positive) - positives * (positives - 1)) / (2 * pairs)

@@ -76,6 +76,7 @@ class Samples:
             first = (self.kept & (np.cumsum(self.kept) == 1)) @ self.only(values)
         offsets = values - first
         shift = self.mean(offsets)
+        shift = shift + self.mean(offsets - shift)  # A mean has only so many significant bits.
         return first + shift, self.root_mean_square(offsets - shift)
 
 
