@@ -160,7 +160,7 @@ def test_an_unusable_folder_is_refused_before_the_run(tercet):
 def test_starting_imports_no_slow_library():
     code = "import sys, tercet.cli; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert {"matplotlib", "openpyxl", "polars", "rich"}.isdisjoint(modules)
+    assert {"matplotlib", "polars", "python_calamine", "rich"}.isdisjoint(modules)
 
 
 def parse(*words):

@@ -15,7 +15,16 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from tercet.ir.errors import InputError
-from tercet.runtime.files import cells, delimited, limits, read_array, read_input, write_results
+from tercet.runtime.files import (
+    cells,
+    delimited,
+    limits,
+    markup,
+    read_array,
+    read_input,
+    stacks,
+    write_results,
+)
 from tercet.worker.parcels import pack, unpack
 
 PEOPLE = pl.DataFrame(
@@ -190,6 +199,24 @@ def test_what_is_not_data_is_refused(text, place, cause):
             read(text, choice)
 
 
+@pytest.mark.parametrize("units", [",,-", "-,-,-", ",kg,-", "Unit,[kg],", ",kg/m2,"])
+def test_a_row_of_units_is_refused_whichever_columns_are_chosen(units):
+    rows = ["id,weight,score", units, "A,70.5,1", "B,81,4"]
+    with refused("data.csv, row 2", "units"):
+        read("\n".join(rows), ":score")
+    workbook(*(row.split(",") for row in rows[:2]), ["A", 70.5, 1], ["B", 81, 4])
+    with refused("data.xlsx", "row 2", "units"):
+        read_input("data.xlsx")
+
+
+def test_a_first_row_with_gaps_is_data():
+    for row in "A,-,-", "NA,NA,", ",-,3":
+        assert read(f"id,weight,score\n{row}\nB,81,4\n")["weight"].to_list() == [None, 81]
+    with refused(":y=number,..."):
+        read("x,y\n,-\n1,2\n")
+    assert read_input("data.csv:y=number,...").rows() == [(None, None), (2, 1)]
+
+
 def test_a_row_that_only_looks_like_totals_can_be_kept():
     assert read("id,pay\nA,1\nB,2\nC,3\n").height == 3
     assert read("op,pay\npartial,1\ntotal,2\n", ":op=text,...").height == 2
@@ -284,6 +311,65 @@ def test_a_doubtful_cell_of_a_sheet_is_refused(cell, cause):
     assert read_array("data.xlsx:a").tolist() == [1.5, 2, 9]
 
 
+@pytest.mark.parametrize(
+    ("style", "serial", "expected"),
+    [
+        (14, 45352, "2024-03-01"),
+        (31, 45352, "2024-03-01"),  # Chinese, Japanese and Korean
+        (57, 45352.5, "2024-03-01 12:00:00"),
+        (71, 45352, "2024-03-01"),  # Thai
+        (14, -364, "1898-12-31"),
+        (1, 45352, 45352),
+    ],
+)
+def test_a_number_is_a_date_if_its_format_says_so(style, serial, expected):
+    book = workbook(["day"], [serial])
+    book.active["A2"].number_format = "0.00"
+    book.save("data.xlsx")
+    edit_workbook('numFmtId="2"', f'numFmtId="{style}"')
+    assert read_input("data.xlsx").item() == expected
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        [],
+        [(r' r="[A-Z]*\d+"', "")],
+        [(r"<(/?)(worksheet|sheetData|row|c|v|is|t)\b(?!.*</sst>)", r"<\1x:\2")],
+    ],
+)
+def test_ids_in_a_sheet_keep_their_digits_whichever_program_wrote_it(monkeypatch, edits):
+    monkeypatch.setattr(markup, "_BLOCK", 300)
+    monkeypatch.setattr(cells, "_BATCH_CELLS", 1)
+    book = workbook(["n", "zip", "card"], *([n + 0.5, n, n] for n in range(60)))
+    book.active["B60"].number_format = "000"
+    book.save("data.xlsx")
+    edit_workbook(r'(r="C61"[^>]*><v>)59', rf"\g<1>{2**53 + 1}")
+    space = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
+    edit_workbook("<worksheet ", f"<worksheet {space.replace('=', ':x=')} ")
+    for edit in edits:
+        edit_workbook(*edit)
+    last = [(57.5, "57", "57"), (58.5, "058", "58"), (59.5, "59", str(2**53 + 1))]
+    assert read_input("data.xlsx").rows()[57:] == last
+
+
+def test_a_table_may_start_anywhere_in_its_sheet_but_not_span_too_much():
+    book = workbook([], [], [None, "a", "b"], [None, 1, 2], [None, 3, 9], [None, None, "=B5"])
+    assert read_input("data.xlsx:a").rows() == [(1,), (3,), (None,)]
+    with refused("row 6, column 3 ('b')", "without a saved result"):
+        read_input("data.xlsx")
+    book.active["XFD1000000"] = "stray"
+    book.save("data.xlsx")
+    with refused("limit of 100,000,000 cells"):
+        read_input("data.xlsx")
+
+
+def test_columns_that_are_read_together_keep_their_own_kinds(monkeypatch):
+    monkeypatch.setattr(stacks, "_STACK_CELLS", 4)
+    text = "a;b;c;d;e\n1,5;007;$2;x;1.200\nNA;12;$3,5;NA;5\n"
+    assert read(text).rows() == [(1.5, "007", 2, "x", 1200), (None, "12", 3.5, "NA", 5)]
+
+
 def test_a_sheet_that_understates_its_size_is_read_whole():
     workbook(["a"], [1], [5])
     edit_workbook('ref="A1:A3"', 'ref="A1"')
@@ -367,7 +453,11 @@ def test_a_table_reaches_a_caller_as_a_frame(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "odd", ["7, b ,2.5", "", " , ,", '7,"b,\nc",2.5', "7,b", "7,b,2.5,9", "7,b,2x", "id,name,x"]
+    "odd",
+    [
+        *("7, b ,2.5", "", " , ,", "7,b", "7,b,2.5,9", "7,b,2x", "id,name,x"),
+        *('7,"b,\nc",2.5', '"7"," b","2.5"', '"","",""', '7,"b""",2.5', '7,"b,2.5"'),
+    ],
 )
 def test_lines_that_are_split_in_bulk_read_like_the_rest(monkeypatch, odd):
     rows = [f"{k}, n{k},{k % 9}.5" for k in range(170)]

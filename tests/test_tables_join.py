@@ -97,6 +97,13 @@ def test_doubtful_keys_are_refused(left, right, reason):
         pairs(left, right)
 
 
+def test_a_gap_in_a_row_that_matches_nothing_is_refused_with_a_remedy():
+    left, right = pd.DataFrame({"id": [1]}), pd.DataFrame({"id": [1, 2], "x": [3.0, None]})
+    with pytest.raises(tc.RangeError, match=r"bob's column 'x'.*dropna\(\).*match nothing"):
+        run(lambda a, b: tc.join(a, b, on="id")["x"], left, right)
+    assert run(lambda a, b: tc.join(a, b, on="id").fillna(0)["x"], left, right).tolist() == [3]
+
+
 def test_codes_are_the_same_in_every_version():
     def blake(data, person):
         return hashlib.blake2b(data, digest_size=16, person=person).digest()

@@ -63,13 +63,13 @@ class Held:
             return either(self.missing, np.isnan(self.values))
         return np.zeros(len(self.values), bool) if self.missing is None else self.missing
 
-    def complete(self) -> Any:
+    def complete(self, remark: str = "") -> Any:
         """Its numbers, of which none may be missing."""
         if self.missing is None and not self.may_be_nan:
             return self.values
         failed = either(self.missing, ~np.isfinite(self.values) if self.may_be_nan else None)
         fault = f"{self.origin or 'a column'} has missing {'or infinite ' * self.may_be_nan}values"
-        refuse(failed, f"{fault}; first use the table's .fillna(...) or .dropna()")
+        refuse(failed, f"{fault}; first use the table's .fillna(...) or .dropna(){remark}")
         return self.values
 
     def with_nan(self) -> Any:
@@ -132,7 +132,10 @@ Column = Held | Routed
 
 def settled(column: Column) -> Held:
     """A column of numbers, in one place."""
-    return column if isinstance(column, Held) else Held(column.applied(Held.complete))
+    if isinstance(column, Held):
+        return column
+    remark = ", before or after a join or concat: even rows that match nothing are shared"
+    return Held(column.applied(lambda x: x.complete(remark)))
 
 
 def refuse(failed: Any, message: str) -> None:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
+from typing import Any
 
 import polars as pl
 
@@ -12,10 +14,11 @@ from tercet.ir.errors import InputError
 from tercet.runtime.files.layout import STORED, Layout, Record
 from tercet.runtime.files.limits import check_size
 from tercet.runtime.files.selection import Selection
+from tercet.runtime.files.stacks import mapped
 
 _BATCH_CELLS = 200_000  # Only so many are Python objects at a time.
 
-Block = tuple[pl.Series, dict[int, pl.Series]]  # Some rows' numbers, and their text by column.
+Block = tuple[pl.Series, dict[int, pl.Series]]  # Some rows' numbers, and their cells by column.
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,10 @@ class Cells:
     rows: pl.Series  # Their numbers in the file.
     columns: dict[int, pl.Series]
     chosen: dict[int, str | None]
+
+    @property
+    def texts(self) -> dict[int, pl.Series]:
+        return {column: x for column, x in self.columns.items() if x.dtype == pl.String}
 
     def refuse(self, column: int, wrong: pl.Series, cause: str) -> None:
         """Quote the first wrong cell, if there is one."""
@@ -45,35 +52,39 @@ def gather(selection: Selection, layout: Layout, blocks: Iterable[Block]) -> Cel
     check_size(selection.path, columns=len(layout.names))
     chosen = selection.choose(layout.names)
     rows = pl.Series(dtype=pl.Int64)
-    columns: dict[int, pl.Series] = {}
+    columns = defaultdict(list)
     for numbers, parts in blocks:
         rows.append(numbers)
         for column, part in parts.items():
-            columns[column] = columns[column].append(part) if column in columns else part
+            columns[column].append(part)
     if rows.is_empty():
         raise InputError(f"{layout.file} has no data below its header in row {layout.header_row}")
     if len(layout.names) == 1:
         _check_gaps(rows, layout)
-    for column in columns:
-        columns[column] = trimmed(columns[column])
-    return Cells(layout, rows, columns, chosen)
+    cells = Cells(layout, rows, {x: _chained(columns.pop(x)) for x in list(columns)}, chosen)
+    cells.columns.update(mapped(cells.texts, trimmed))
+    return cells
 
 
 def blocks_of(
-    selection: Selection, layout: Layout, records: Iterable[Record], cells: int = 0
+    selection: Selection,
+    layout: Layout,
+    records: Iterable[Record],
+    series: Callable[[Sequence[Any]], pl.Series],
+    cells: int = 0,
 ) -> Iterator[Block]:
-    """The rows below the header, without the empty ones. So many `cells` came before them."""
+    """Of the filled rows below the header, in which an empty cell is "". `cells` came before."""
     width = max(layout.names)
     for batch in _batches(selection, layout, records, cells):
-        numbers, texts = zip(*batch, strict=True)
+        numbers, rows = zip(*batch, strict=True)
         parts = {}
         # The row of empty cells on top gives every batch all columns.
-        for column, (_, *text) in enumerate(zip_longest([""] * width, *texts, fillvalue=""), 1):
+        for column, (_, *values) in enumerate(zip_longest([""] * width, *rows, fillvalue=""), 1):
             if column in layout.names:
-                parts[column] = pl.Series(text, dtype=pl.String)
-            elif (column > width or selection.takes_all) and "".join(text).strip():
+                parts[column] = series(values)
+            elif (column > width or selection.takes_all) and "".join(map(str, values)).strip():
                 raise layout.error(
-                    next(row for row, cell in zip(numbers, text, strict=True) if cell.strip()),
+                    next(row for row, x in zip(numbers, values, strict=True) if str(x).strip()),
                     column,
                     f"the header in row {layout.header_row} has no name for this column; name it, "
                     "remove it if it is a row index, or look for a stray separator",
@@ -83,23 +94,34 @@ def blocks_of(
 
 def trimmed(text: pl.Series) -> pl.Series:
     bare = pl.first().str.strip_chars()
-    return text.rechunk().to_frame().select(pl.when(bare != "").then(bare)).to_series()
+    return text.to_frame().select(pl.when(bare != "").then(bare)).to_series()
+
+
+def spelled(number: float) -> str:
+    """A stored number as a cell of text."""
+    return f"{number}{STORED}" if number % 1 or abs(number) >= 2**53 else str(int(number))
+
+
+def _chained(parts: list[pl.Series]) -> pl.Series:
+    """Numbers become text if another part of their column is."""
+    if any(part.dtype == pl.String for part in parts):
+        parts = [x if x.dtype == pl.String else x.map_elements(spelled, pl.String) for x in parts]
+    return pl.concat(parts)
 
 
 def _batches(
     selection: Selection, layout: Layout, records: Iterable[Record], cells: int
 ) -> Iterator[list[Record]]:
     batch: list[Record] = []
-    width = max(layout.names)
+    width = named = max(layout.names)
     for number, record in records:
-        if number > layout.header_row and any(map(str.strip, record)):
-            batch.append((number, record))
-            width = max(width, len(record))
-            # Each column of a batch has a fixed cost, so a wide table too needs some rows in it.
-            if len(batch) >= max(_BATCH_CELLS // width, 50):
-                check_size(selection.path, cells=(cells := cells + len(batch) * width))
-                yield batch
-                batch, width = [], max(layout.names)
+        batch.append((number, record))
+        width = max(width, len(record))
+        # Each column of a batch has a fixed cost, so a wide table too needs some rows in it.
+        if len(batch) >= 50 and len(batch) * width >= _BATCH_CELLS:
+            check_size(selection.path, cells=(cells := cells + len(batch) * width))
+            yield batch
+            batch, width = [], named
     if batch:
         check_size(selection.path, cells=cells + len(batch) * width)
         yield batch

@@ -6,6 +6,7 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from copy import copy
+from functools import partial
 from itertools import islice, tee
 
 import polars as pl
@@ -71,7 +72,7 @@ def _find_separator(lines: Iterable[str]) -> str:
 def _blocks(
     selection: Selection, layout: Layout, lines: Iterator[str], separator: str
 ) -> Iterator[Block]:
-    """Full lines without quotes are split in bulk. From the first other on, `csv` parses them."""
+    """Full lines that need no quotes are split in bulk. From the first other on, `csv` reads."""
     records = _records(layout.file, copy(lines), separator)
     number = next((row for row, _ in records if row > layout.header_row), None)
     del records  # Its copy would hold on to every line.
@@ -81,7 +82,7 @@ def _blocks(
     width, cells = max(layout.names), 0
     count = max(_BULK_CELLS // width, 50)
     while len(layout.names) == width and len(batch := list(islice(copy(lines), count))) == count:
-        text = pl.Series(batch)
+        text = _unquoted(pl.Series(batch), separator)
         is_plain = text.str.count_matches(separator, literal=True) == width - 1
         is_plain &= text.str.contains(rf"[^\s\x1c-\x1f{separator}]")
         is_plain &= text.str.len_bytes() < csv.field_size_limit()
@@ -92,8 +93,17 @@ def _blocks(
         yield pl.int_range(number, number + count, eager=True), dict(enumerate(parts, 1))
         next(islice(lines, count - 1, None))
         number += count
-    records = _records(layout.file, lines, separator, number)
-    yield from blocks_of(selection, layout, _full(records, layout), cells)
+    records = _full(_records(layout.file, lines, separator, number), layout)
+    yield from blocks_of(selection, layout, records, partial(pl.Series, dtype=pl.String), cells)
+
+
+def _unquoted(lines: pl.Series, separator: str) -> pl.Series:
+    """Without the quotes, in those lines where they hide no separator, quote or line break."""
+    if not lines.str.contains('"', literal=True).any():
+        return lines
+    cell = rf'(?:"[^"\n{separator}]*"|[^"{separator}]*)'
+    is_simple = lines.str.contains(rf"^{cell}(?:[{separator}]{cell})*\n?$")
+    return lines.str.replace_all('"', "", literal=True).zip_with(is_simple, lines)
 
 
 def _records(file: str, lines: Iterable[str], separator: str, first: int = 1) -> Iterator[Record]:
@@ -117,10 +127,12 @@ def _records(file: str, lines: Iterable[str], separator: str, first: int = 1) ->
 
 
 def _full(records: Iterable[Record], layout: Layout) -> Iterator[Record]:
-    """A row that is short of separators may have lost any of them, not only the last."""
+    """Without the empty rows. One that is short of separators may have lost any of them."""
     width = max(layout.names)
     for number, record in records:
-        if len(record) < width and number > layout.header_row and "".join(record).strip():
+        if not any(map(str.strip, record)):
+            continue
+        if len(record) < width:
             raise layout.error(
                 number,
                 len(record) + 1,

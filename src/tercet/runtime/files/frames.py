@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import polars as pl
 
-from tercet.runtime.files import footers
+from tercet.runtime.files import extras
 from tercet.runtime.files.delimited import read_delimited
 from tercet.runtime.files.kinds import read_columns
 from tercet.runtime.files.parquet import read_parquet
 from tercet.runtime.files.selection import Selection
+from tercet.runtime.files.workbooks import read_workbook
 
 
 def read_frame(selection: Selection, as_numbers: bool, gaps: bool) -> pl.DataFrame:
@@ -18,15 +19,14 @@ def read_frame(selection: Selection, as_numbers: bool, gaps: bool) -> pl.DataFra
         columns = read_columns(cells, as_numbers)
     else:
         if selection.format == "workbook":
-            from tercet.runtime.files.workbooks import read_workbook  # Slow to import.
-
             cells = read_workbook(selection)
         else:
             cells = read_delimited(selection)
-        footers.check_labels(cells)
+        extras.check_labels(cells)
         columns = read_columns(cells, as_numbers)
-        footers.check_sums(cells, columns)
-    if not gaps:
-        for column, values in columns.items():
+        extras.check_units(cells)
+        extras.check_sums(cells, columns)
+    for column, values in columns.items():
+        if values.has_nulls() and not gaps:
             cells.refuse(column, values.is_null(), "is missing; fill it in, or remove the row")
     return pl.DataFrame({cells.layout.names[column]: x for column, x in columns.items()})

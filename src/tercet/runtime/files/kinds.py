@@ -8,8 +8,9 @@ from tercet.runtime.files.cells import Cells
 from tercet.runtime.files.dates import DATE, read_dates
 from tercet.runtime.files.layout import STORED, UNCALCULATED
 from tercet.runtime.files.numbers import Numbers
+from tercet.runtime.files.stacks import Columns, counts, mapped, matches
 
-_MISSING = ["NA", "N/A", "n/a", "n.a.", "NaN", "nan", "NULL", "null", "None", "\\N", *"-.?\u2013"]
+MISSING = ["NA", "N/A", "n/a", "n.a.", "NaN", "nan", "NULL", "null", "None", "\\N", *"-.?\u2013"]
 _ERROR = r"^#(N/A|[A-Z]+(/0)?[!?]|#+)$"
 # Wider than what parses, so that a column of `5%` or `<0.1` is refused and not taken for text.
 _NUMBER = (
@@ -25,33 +26,37 @@ _SHORTENED = r"^\d[.,]\d{1,5}E\+1[1-9]$"  # How Excel saves an ID of 12 digits o
 
 def read_columns(cells: Cells, as_numbers: bool) -> dict[int, pl.Series]:
     """The chosen columns as Float64, Boolean or String. Dates are strings."""
+    texts = mapped(cells.texts, _present)
+    found = _kinds(texts)
     kinds = {}
     for column, values in cells.columns.items():
-        kind = cells.chosen.get(column) or _kind(values)
+        stored = "boolean" if values.dtype == pl.Boolean else "number"
+        kind = cells.chosen.get(column) or found.get(column, stored)
         kinds[column] = "number" if as_numbers and kind != "boolean" else kind
-    spelled = [x for x in kinds if kinds[x] == "number" and cells.columns[x].dtype == pl.String]
-    chosen = [column for column in spelled if column in cells.chosen]
-    numbers = Numbers(cells, chosen, [column for column in spelled if column not in cells.chosen])
+    numeric = [column for column in kinds if kinds[column] == "number"]
+    spelled = {x: texts[x] for x in numeric if x in texts and x in cells.chosen}
+    numbers = Numbers(cells, list(spelled), [x for x in numeric if x in texts and x not in spelled])
+    floats = {x: cells.columns[x] for x in numeric if cells.columns[x].dtype == pl.Float64}
+    infinite = counts(floats, pl.Series.is_infinite)
+    clean = numbers.read_plain(spelled) | {x: floats[x] for x in floats if not infinite[x]}
     return {
-        column: _read(cells, column, kinds[column], numbers, as_numbers) for column in cells.chosen
+        x: clean[x] if x in clean else _read(cells, x, kinds[x], numbers, as_numbers)
+        for x in cells.chosen
     }
 
 
-def _kind(values: pl.Series) -> str:
+def _kinds(texts: Columns) -> dict[int, str]:
     """That of half the cells or more, so that a stray cell is an error and changes no kind."""
-    if values.dtype != pl.String:
-        return "boolean" if values.dtype == pl.Boolean else "number"
-    text = _present(values).drop_nulls()
-    if text.str.contains(_IDENTIFIER).any() and not text.str.contains(r"^-\d|\d[.,]\d").any():
-        return "identifier"
+    maybe = {x: texts[x] for x, count in matches(texts, _IDENTIFIER).items() if count}
+    kinds = {x: "identifier" for x, count in matches(maybe, r"^-\d|\d[.,]\d").items() if not count}
     for kind, pattern in ("number", _NUMBER), ("boolean", _BOOLEAN), ("date", DATE):
-        if 2 * text.str.contains(pattern).sum() >= len(text):
-            return kind
-    return "text"
+        found = matches({x: text for x, text in texts.items() if x not in kinds}, pattern)
+        kinds |= {x: kind for x, count in found.items() if 2 * count >= texts[x].count()}
+    return dict.fromkeys(texts, "text") | kinds
 
 
 def _present(text: pl.Series) -> pl.Series:
-    is_missing = text.is_in(_MISSING)
+    is_missing = text.is_in(MISSING)
     return text.set(is_missing, None) if is_missing.any() else text
 
 

@@ -6,12 +6,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tercet.ir.errors import InputError
 from tercet.runtime.files.selection import tidy
 
-Record = tuple[int, list[str]]  # A row's number and its cells.
+Record = tuple[int, list[Any]]  # A row's number and its cells.
 
 SAMPLE_ROWS = 100
 # Wider than what parses, so that a first row of `5%` or `<0.1` is not taken for a header.

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 
 import polars as pl
 
 from tercet.runtime.files.cells import Cells
-from tercet.runtime.files.layout import STORED
+from tercet.runtime.files.layout import STORED, Layout
+from tercet.runtime.files.stacks import Columns, counts, mapped, matches
 
 _EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 and 1.234
 _INTEGER = re.compile(rf"([+-]?)0*(\d+)(?:\.0*)?{STORED}?")
+# Not a spreadsheet's 1.2E+11, nor a number that float64 rounds to another integer or to 0.
+_PLAIN = r"^-?[0-9]{1,15}(?:MARK[0-9]{1,99})?(?:e[+-]?[0-9]{1,2}|E-[0-9]{1,2}|E\+0[0-9])?$"
+_DRESSED = "[^0-9.,eE+-]"
 _CURRENCIES = "$€£¥"
 
 
@@ -22,6 +27,17 @@ class Numbers:
         self._cells, self._mark = cells, None
         for group in columns, others:
             self._mark = self._mark or self._find_mark(group)
+
+    def read_plain(self, texts: Columns) -> dict[int, pl.Series]:
+        """All at once, those columns of which `read` would neither change nor refuse a cell."""
+        layout, mark = self._cells.layout, self._mark or "."
+        if (layout.points_may_group and not self._mark) or _may_split(layout, mark):
+            return {}
+        found = matches(texts, _PLAIN.replace("MARK", f"[{mark}]"))
+        plain = {x: text for x, text in texts.items() if found[x] == text.count()}
+        if mark == ",":
+            plain = mapped(plain, lambda text: text.str.replace(",", ".", literal=True))
+        return mapped(plain, lambda text: text.cast(pl.Float64))
 
     def read(self, column: int, text: pl.Series, may_be_text: bool) -> pl.Series:
         def refuse(wrong: pl.Series, cause: str) -> None:
@@ -38,13 +54,17 @@ class Numbers:
         if not may_be_text:
             advice = f"or leave the column out with :-{layout.names[column]}"
         if layout.header_row and not text.head(1).str.contains(r"\d").any():
-            title = "if this row is the header, leave an empty row between it and the title"
-            refuse(stray.head(1), f"is not a number; correct it, {advice}; {title}")
+            cause = (
+                f"is not a number; correct it, {advice}; if this row holds units, remove it; "
+                "if it is the header, leave an empty row between it and the title"
+            )
+            refuse(stray.head(1), cause)
         refuse(stray, f"is not a number; correct it, {advice}")
         zeros = text.filter(numbers == 0)
         if zeros.str.contains("^[^eE]*[1-9]").any():
             refuse((numbers == 0) & text.str.contains("^[^eE]*[1-9]"), "is too small for float64")
-        for index in (numbers.is_finite() & (numbers.abs() >= 2.0**53)).arg_true():
+        is_large = numbers.is_finite() & (numbers.abs() >= 2.0**53)
+        for index in (is_large & text.str.contains(f"^{_INTEGER.pattern}$")).arg_true():
             if _is_rounded(text[index], numbers[index]):
                 refuse(
                     pl.int_range(len(text), eager=True) == index,
@@ -53,22 +73,19 @@ class Numbers:
         return numbers
 
     def _find_mark(self, columns: list[int]) -> str | None:
-        texts = [self._cells.columns[column] for column in columns]
-        has_commas = any(text.str.contains(",", literal=True).any() for text in texts)
-        proofs: dict[str, dict[int, pl.Series]] = {".": {}, ",": {}}
-        for column, text in zip(columns, map(_bare, texts), strict=True):
-            clear = ~text.str.contains(_EITHER_WAY)
-            for mark in proofs:
-                if (proof := _fits(text, mark) & clear).any():
-                    if mark == "." and not has_commas and not self._cells.layout.points_may_group:
-                        return mark
-                    proofs[mark][column] = proof
-        rare, usual = sorted(",.", key=lambda mark: sum(x.sum() for x in proofs[mark].values()))
-        for column, proof in proofs[rare].items():
-            if column in self._cells.chosen:
+        texts = {column: self._cells.columns[column] for column in columns}
+        has_commas = any(matches(texts, ",").values())
+        texts |= {x: _bare(texts[x]) for x, count in matches(texts, _DRESSED).items() if count}
+        is_safe = not has_commas and not self._cells.layout.points_may_group
+        if is_safe and any(_proves(text.head(100), ".").any() for text in texts.values()):
+            return "."
+        proofs = {mark: counts(texts, partial(_proves, mark=mark)) for mark in ",."}
+        rare, usual = sorted(proofs, key=lambda mark: sum(proofs[mark].values()))
+        for column, count in proofs[rare].items():
+            if count and column in self._cells.chosen:
                 cause = "has another decimal mark than the rest of the file; use one throughout"
-                self._cells.refuse(column, proof, cause)
-        return usual if proofs[usual] and not proofs[rare] else None
+                self._cells.refuse(column, _proves(texts[column], rare), cause)
+        return usual if any(proofs[usual].values()) and not any(proofs[rare].values()) else None
 
     def _with_decimal_points(self, column: int, text: pl.Series) -> pl.Series:
         layout = self._cells.layout
@@ -82,7 +99,7 @@ class Numbers:
             )
             return text
         fits = _fits(text, self._mark)
-        if self._mark == "," and len(layout.names) == 1 and "," in layout.names[column]:
+        if _may_split(layout, self._mark):
             cause = "could be one number or two columns; remove the quotes"
             self._cells.refuse(column, fits, cause)
         plain = text.str.replace_all(_other(self._mark), "", literal=True)
@@ -91,7 +108,7 @@ class Numbers:
 
 def _bare(text: pl.Series) -> pl.Series:
     """Without spaces that group thousands, and without the column's one currency."""
-    if not text.str.contains("[^0-9.,eE+-]").any():
+    if not text.str.contains(_DRESSED).any():
         return text
     text = text.str.replace("\N{MINUS SIGN}", "-", literal=True)
     signs = [sign for sign in _CURRENCIES if text.str.contains(sign, literal=True).any()]
@@ -105,6 +122,15 @@ def _bare(text: pl.Series) -> pl.Series:
 def _is_rounded(text: str, number: float) -> bool:
     match = _INTEGER.fullmatch(text)
     return match is not None and int(match[1] + match[2]) != int(number)
+
+
+def _may_split(layout: Layout, mark: str) -> bool:
+    """Whether the file may be one of several columns whose every line is in quotes."""
+    return mark == "," and len(layout.names) == 1 and "," in min(layout.names.values())
+
+
+def _proves(text: pl.Series, mark: str) -> pl.Series:
+    return _fits(text, mark) & ~text.str.contains(_EITHER_WAY)
 
 
 def _other(mark: str) -> str:

@@ -12,6 +12,7 @@ from tercet.runtime.files.cells import Cells, trimmed
 from tercet.runtime.files.layout import STORED, Layout
 from tercet.runtime.files.limits import check_size
 from tercet.runtime.files.selection import Selection, tidy
+from tercet.runtime.files.stacks import counts, mapped
 
 _ROW_LABELS = "__index_level_"  # pandas saves them, but they are no column to its users.
 
@@ -43,17 +44,18 @@ def _read(selection: Selection, stream: BinaryIO) -> Cells:
     # A long text that is stored once may stand in every row.
     lengths = scan.select(cs.string().str.len_bytes().cast(pl.Int64).sum())
     check_size(selection.path, size=sum(x.item() for x in lengths.collect(engine="streaming")))
-    columns = dict(zip(chosen, map(_plain, scan.collect()), strict=True))
+    columns = dict(zip(chosen, scan.collect(), strict=True))
+    for dtype in {x.dtype for x in columns.values()}:
+        alike = {column: x for column, x in columns.items() if x.dtype == dtype}
+        if dtype.is_numeric() and not dtype.is_float():  # Those that would be rounded stay digits.
+            long = counts(alike, lambda x: x.cast(pl.Float64).abs() >= 2.0**53)
+            columns |= {x: alike.pop(x).cast(pl.String) + STORED for x in long if long[x]}
+        columns |= mapped(alike, _plain)
     return Cells(layout, pl.int_range(1, height + 1, eager=True), columns, chosen)
 
 
 def _plain(column: pl.Series) -> pl.Series:
-    """Float64 or Boolean if that loses nothing, else the text that a CSV file would have."""
-    if column.dtype == pl.Boolean:
-        return column
+    """Numbers as Float64, and all but booleans as the text that a CSV file would have."""
     if column.dtype.is_numeric():
-        numbers = column.cast(pl.Float64).fill_nan(None)
-        if column.dtype.is_float() or not (numbers.abs() >= 2.0**53).any():
-            return numbers
-        return column.cast(pl.String) + STORED
-    return trimmed(column.cast(pl.String))
+        return column.cast(pl.Float64).fill_nan(None)
+    return column if column.dtype == pl.Boolean else trimmed(column.cast(pl.String))

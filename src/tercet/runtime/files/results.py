@@ -132,7 +132,6 @@ def _write(result: Array | pl.DataFrame, path: Path) -> None:
 
 def _write_csv(result: Array | pl.DataFrame, stream: BinaryIO) -> None:
     import polars as pl  # Slow to import, and not every job needs it.
-    import polars.selectors as cs
 
     if not isinstance(result, np.ndarray):
         frame = result.fill_nan(None)
@@ -140,21 +139,22 @@ def _write_csv(result: Array | pl.DataFrame, stream: BinaryIO) -> None:
         frame = pl.DataFrame({f"column_{index}": column for index, column in enumerate(result.T)})
     else:
         frame = pl.DataFrame({"value": result.reshape(-1)})
-    frame = frame.with_columns(
-        cs.float().cast(pl.Float64),  # The shortest text for a float32 reads back as another.
-        (cs.categorical() | cs.enum()).cast(pl.String),
-    )
-    text = cs.string().as_expr()
+    header = pl.DataFrame([_writable(pl.Series(frame.columns)).to_list()], orient="row")
+    for rows in header, pl.DataFrame(list(map(_writable, frame))):
+        # Readers skip an empty line.
+        rows.write_csv(stream, include_header=False, null_value='""' if frame.width == 1 else "")
+
+
+def _writable(column: pl.Series) -> pl.Series:
+    import polars as pl
+
+    if column.dtype.is_float():
+        return column.cast(pl.Float64)  # The shortest text for a float32 reads back as another.
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return column
+    text = column.cast(pl.String)
     # An apostrophe in front makes it text to a spreadsheet.
-    inert = text.str.replace_all(_FORMULA, "${1}'${2}")
-    for rows in pl.DataFrame([frame.columns], orient="row"), frame:
-        rows.with_columns(
-            pl.when(text.str.contains(_NUMBER)).then(text).otherwise(inert)
-        ).write_csv(
-            stream,
-            include_header=False,
-            null_value='""' if frame.width == 1 else "",  # Readers skip an empty line.
-        )
+    return text.zip_with(text.str.contains(_NUMBER), text.str.replace_all(_FORMULA, "${1}'${2}"))
 
 
 def _move_all(staging: Path, targets: list[Path]) -> None:

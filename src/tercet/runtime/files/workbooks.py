@@ -2,33 +2,26 @@
 
 from __future__ import annotations
 
-import re
-import warnings
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Iterator, Sequence
 from copy import copy
-from itertools import tee
+from itertools import chain, repeat, tee
 from typing import Any
 from zipfile import ZipFile
 
-import openpyxl
-from openpyxl.utils import range_boundaries
+import polars as pl
+from python_calamine import CalamineSheet, CellError, load_workbook
 
 from tercet.ir.errors import InputError
-from tercet.runtime.files.cells import Cells, blocks_of, gather
-from tercet.runtime.files.layout import STORED, UNCALCULATED, Record, find_header, layout_below
+from tercet.runtime.files.cells import Cells, blocks_of, gather, spelled
+from tercet.runtime.files.layout import Record, find_header, layout_below
 from tercet.runtime.files.limits import check_size
+from tercet.runtime.files.markup import Markup
 from tercet.runtime.files.selection import Selection, tidy
-
-_MERGED = re.compile(rb"""mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
 
 
 def read_workbook(selection: Selection) -> Cells:
     try:
-        with warnings.catch_warnings():
-            # About styles and extensions, which do not concern the values.
-            warnings.filterwarnings("ignore", module="openpyxl")
-            return _read(selection)
+        return _read(selection)
     except (InputError, OSError):
         raise
     except Exception as error:  # A damaged part fails in the zip, XML or Excel layer, in any way.
@@ -41,87 +34,86 @@ def read_workbook(selection: Selection) -> Cells:
 def _read(selection: Selection) -> Cells:
     with ZipFile(selection.path) as archive:  # It never unpacks more than the sizes that it lists.
         check_size(selection.path, size=sum(part.file_size for part in archive.infolist()))
-        # Programs that cannot calculate save 0 for each formula, and ask Excel to do it.
-        is_stale = bool(re.search(rb'fullCalcOnLoad="(1|true)"', archive.read("xl/workbook.xml")))
-    with closing(_open(selection, results=False)) as book:
-        sheet = _choose_sheet(selection, book.worksheets)
-        file = f"{selection.path}, sheet {sheet.title!r}"
-        [records] = tee(_records(selection, sheet, is_stale), 1)
-        layout = layout_below(file, find_header(file, copy(records)), points_may_group=True)
-        cells = gather(selection, layout, blocks_of(selection, layout, records))
-        _check_merged(sheet, cells)
+        markup = Markup(archive)
+        name = _choose_sheet(selection, markup)
+        height, width, corrections = 0, 0, []
+        for found in markup.cells(name):
+            last_row, last_column = found.select("row", "column").max().row(0)
+            height, width = max(height, last_row), max(width, last_column)
+            # Calamine holds the whole rectangle, however few of its cells are filled.
+            check_size(selection.path, cells=height * width)
+            corrections.append(markup.corrections(found))
+    file = f"{selection.path}, sheet {name!r}"
+    if not corrections:
+        raise InputError(f"{file} is empty")
+    with selection.path.open("rb") as stream, load_workbook(stream) as book:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    [records] = tee(_records(sheet, height, width, pl.concat(corrections)), 1)
+    header = find_header(file, ((row, list(map(_text, x))) for row, x in copy(records)))
+    layout = layout_below(file, header, points_may_group=True)
+    data = ((row, x) for row, x in records if row > header.number and any(map(_is_filled, x)))
+    cells = gather(selection, layout, blocks_of(selection, layout, data, _series))
+    _check_merged(sheet, cells)
     return cells
 
 
-def _open(selection: Selection, results: bool) -> Any:
-    book: Any = openpyxl.load_workbook(
-        selection.path, read_only=True, data_only=results, keep_links=False
-    )
-    for sheet in book.worksheets:
-        sheet.reset_dimensions()  # Some programs state too few rows.
-    return book
-
-
-def _choose_sheet(selection: Selection, sheets: list[Any]) -> Any:
+def _choose_sheet(selection: Selection, markup: Markup) -> str:
     if selection.sheet is None:
-        shown = (sheet for sheet in sheets if sheet.sheet_state == "visible")
-        found = [x for x in shown if any(cell is not None for row in x.values for cell in row)]
+        found = [name for name, is_visible in markup.sheets.items() if is_visible]
+        if found[1:]:
+            found = [name for name in found if any(x.height for x in markup.cells(name))]
         problem = "has several sheets with data" if found else "shows no sheet with data"
     else:
-        found = [x for x in sheets if tidy(x.title).lower() == tidy(selection.sheet).lower()]
+        found = [x for x in markup.sheets if tidy(x).lower() == tidy(selection.sheet).lower()]
         problem = f"has no sheet {selection.sheet!r}"
     if len(found) != 1:
-        titles = ", ".join(repr(sheet.title) for sheet in found or sheets)
+        titles = ", ".join(map(repr, found or markup.sheets))
         raise InputError(f"{selection.path} {problem}; add @SHEET to its name, one of {titles}")
     return found[0]
 
 
-def _records(selection: Selection, sheet: Any, is_stale: bool) -> Iterator[Record]:
-    """One pass gives either formulas or their results, so a second starts at the first formula."""
-    results, count = _results(selection, sheet.title), 0
-    for number, row in enumerate(sheet.rows, 1):
-        check_size(selection.path, cells=(count := count + max(len(row), 1)))
-        record = list(map(_text, row))
-        if formulas := [index for index, cell in enumerate(row) if cell.data_type == "f"]:
-            saved = next(cells for other, cells in results if other == number)
-            for index in formulas:
-                cell = saved[index]
-                is_unknown = cell.data_type == "n" and cell.value in (None, 0 if is_stale else None)
-                record[index] = UNCALCULATED if is_unknown else _text(cell)
+def _records(
+    sheet: CalamineSheet, height: int, width: int, corrections: pl.DataFrame
+) -> Iterator[Record]:
+    """Calamine's rows start at the sheet's first, and its columns at the first with a value."""
+    rows: Iterator[list[Any]] = chain(sheet.iter_rows(preserve_errors=True), repeat([]))
+    margin = [""] * (sheet.start[1] if sheet.start else 0)
+    pending = corrections.sort("row").iter_rows()
+    correction = next(pending, None)
+    for number in range(1, height + 1):
+        record = margin + next(rows)
+        while correction and correction[0] == number:
+            record += [""] * (width - len(record))
+            record[correction[1] - 1] = correction[2]
+            correction = next(pending, None)
         yield number, record
 
 
-def _results(selection: Selection, title: str) -> Iterator[tuple[int, Any]]:
-    with closing(_open(selection, results=True)) as book:
-        yield from enumerate(book[title].rows, 1)
+def _is_filled(value: Any) -> bool:
+    return type(value) is not str or bool(value.strip())
 
 
-def _text(cell: Any) -> str:
-    value = cell.value
-    if type(value) not in (int, float):
-        return "" if value is None else str(value)
-    if value % 1 or abs(value) >= 2**53:
-        return f"{value}{STORED}"
-    # The format 00000 is how a sheet gives a number the leading zeros of an ID.
-    digits = cell.number_format if cell.has_style else ""
-    return str(int(value)).zfill(0 if digits.strip("0") else len(digits))
+def _series(values: Sequence[Any]) -> pl.Series:
+    """Numbers stay numbers, unless something else stands among them."""
+    if all(type(value) is float or value == "" for value in values):
+        return pl.Series([None if value == "" else value for value in values], dtype=pl.Float64)
+    return pl.Series(list(map(_text, values)), dtype=pl.String)
 
 
-def _check_merged(sheet: Any, cells: Cells) -> None:
+def _text(value: Any) -> str:
+    if type(value) is float:
+        return spelled(value)
+    return value.value if type(value) is CellError else str(value)
+
+
+def _check_merged(sheet: CalamineSheet, cells: Cells) -> None:
     """Only the first of merged cells holds the value, and the rest would pass for missing."""
-    # openpyxl lists them only if it loads the whole sheet, at hundreds of bytes a cell.
-    with sheet._get_source() as stream:
-        text = b""
-        while block := stream.read(2**20):
-            text = text[-100:] + block
-            for span in _MERGED.findall(text):
-                corners: Any = range_boundaries(span.decode())
-                left, top, right, _ = corners
-                is_data = cells.layout.header_row < top <= cells.rows[-1]
-                if is_data and any(left <= column <= right for column in cells.chosen):
-                    raise cells.layout.error(
-                        top,
-                        left,
-                        f"the cells {span.decode()} are merged; give each its own value, "
-                        "or remove the row if it is not data",
-                    )
+    for (top, left), (_, right) in sheet.merged_cell_ranges:  # These count from 0.
+        is_data = cells.layout.header_row <= top < cells.rows[-1]
+        if is_data and any(left < column <= right + 1 for column in cells.chosen):
+            raise cells.layout.error(
+                top + 1,
+                left + 1,
+                "the cell is merged with others; give each its own value, "
+                "or remove the row if it is not data",
+            )
