@@ -18,13 +18,16 @@ def digits(x: Additive, width: int) -> Boolean:
     """The low bits of x = c - r, by a Kogge-Stone subtractor: log2(width) rounds of ANDs."""
     c, r = x.split()
     subtrahend = Boolean(x.trio, x.size, [r]).dealt()
-    borrows, passes = subtrahend & ~c, subtrahend ^ ~c
+    borrows, passes = (subtrahend & ~c).replicated(), (subtrahend ^ ~c).bits(1, width)
+    gained = subtrahend.like([])
     reach = 1
     while reach < width - 1:
-        borrows, passes = borrows.replicated(), passes.replicated()
-        borrows, passes = borrows ^ (passes & (borrows << reach)), passes & (passes << reach)
+        # The lowest `reach` borrows are final, and `passes` starts above them: neither is sent.
+        passes = passes.replicated()
+        borrows = borrows ^ (gained.replicated() << reach // 2)
+        gained, passes = passes & borrows, passes.bits(reach, width) & passes
         reach *= 2
-    return (subtrahend ^ c ^ (borrows << 1)).bits(0, width)
+    return (subtrahend ^ c ^ ((borrows ^ (gained << reach // 2)) << 1)).bits(0, width)
 
 
 def smeared(word: Boolean, width: int) -> Boolean:
@@ -32,7 +35,11 @@ def smeared(word: Boolean, width: int) -> Boolean:
     reach = 1
     while reach < width:
         word = word.replicated()
-        word |= word.bits(reach, width)
+        higher = word.bits(reach, width)
+        both = word & higher
+        if 2 * reach < width:  # Sent apart from the word, since its top bits are clear.
+            both = both.replicated().bits(0, width - reach)
+        word ^= higher ^ both
         reach *= 2
     return word
 
