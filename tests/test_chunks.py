@@ -38,6 +38,8 @@ tc.softmax(x + y), np.argmax(x + y, 1)
 (z := x + y) - z.mean(0), z.std()
 (p := x * y / 3) == p.max(), (p * p).T
 tc.fori_loop(0, 2, lambda i, w: w * y / 8 + x, x)
+(p := x * y)[1:] * p[:-1], p.T * p.T[::-1], p[::2, 1:] * p[::-2, ::-1][:, :3], np.average(p, 1, y**2)
+np.broadcast_to((x * y)[3], x.shape) * y, np.broadcast_to((x < y)[:, :1], x.shape) & (y > 0)
 """.strip().split("\n")
 
 
@@ -139,7 +141,23 @@ def test_a_bad_input_is_refused_before_its_first_chunk_is_sent(tiny_chunks):
     assert not rounds
 
 
-@pytest.mark.parametrize("function", [lambda x, y: np.var(x + y), lambda x, y: np.exp(x * y).max()])
+def test_a_sort_holds_the_orders_of_just_one_pass():
+    def scratch(bound):
+        x = np.broadcast_to(0.0, 10**5)
+        explanation = joint(lambda x, y: np.sort(tc.narrow(x + y, bound))).explain(x, x)
+        return explanation.memory["alice"]
+
+    assert scratch(2.0**24) < 1.1 * scratch(2.0**4)  # Keys of 57 and 37 bits.
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, y: np.var(x + y),
+        lambda x, y: np.exp(x * y).max(),
+        lambda x, y: (np.broadcast_to(x[0] * y[0], x.shape) * x).sum(),
+    ],
+)
 def test_scratch_memory_does_not_grow_with_the_data(function):
     def scratch(count):
         x = np.broadcast_to(0.0, count)

@@ -122,6 +122,15 @@ def _is_cut(user: Node, operand: Node) -> bool:
     return len(operand.shape) - _axis(operand.shape) == len(user.shape) - _axis(user.shape)
 
 
+def _stored(node: Node) -> tuple[Node, View]:
+    """Where a value's elements lie. A chunk of a view reads its base, so it is never made whole."""
+    if node.op == "view" and node.is_secret and len(node.args) == 1:
+        view: View = node.params[0]
+        if view.shape == node.shape and view.strides[_axis(view.shape)] >= 0:
+            return node.args[0], view
+    return node, View.of(node.shape)
+
+
 class _Writer:
     """Writes a stage twice: as the body of a loop, and for the rows that are left over."""
 
@@ -166,10 +175,11 @@ class _Writer:
 
         def operand(user: Node, node: Node) -> Node:
             if _is_cut(user, node) and node not in made:
-                each = node.size // rows
-                view = View.of(shape_of(node))._replace(offset=start * each)
+                base, whole = _stored(node)
+                each = whole.strides[_axis(node.shape)] * (_lead(node) // rows)
+                view = View(shape_of(node), whole.strides, whole.offset + start * each)
                 params = (view, height * each, rows // height - 1) if index else (view, 0, 0)
-                args, op = [node, index] if index else [node], "view" if node.is_secret else "chunk"
+                args, op = [base, index] if index else [base], "view" if node.is_secret else "chunk"
                 made[node] = self.add(scope, node, op, args, view.shape, params=params)
                 made[node].source = user.source
             return made[node] if _is_cut(user, node) else node

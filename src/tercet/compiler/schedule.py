@@ -68,6 +68,11 @@ def own_results(graph: Graph, party: str) -> list[tuple[int, Node]]:
     return [(k, graph.results[k]) for k, x in enumerate(deciding) if x.width and holds(party, x)]
 
 
+def _is_scatter(node: Node) -> bool:
+    """It uses up a permutation. Were it put off, a sort would hold those of all its passes."""
+    return node.op == "index" and node.params == (True,)
+
+
 class _Scheduler:
     def __init__(self, graph: Graph, parties: Sequence[str], bodies: dict[Graph, Schedule]) -> None:
         self.graph, self.parties, self.bodies = graph, parties, bodies
@@ -122,7 +127,7 @@ class _Scheduler:
         count = 0
         for party, times in ready.items():
             wanted = [node for node in times if node in self.wanted[party]]
-            early = [node for node in times if node.op in EFFECTS]
+            early = [node for node in times if node.op in EFFECTS or _is_scatter(node)]
             count = max(count, max([times[node] for node in wanted + early], default=0))
             due[party] = {node: times[node] for node in early}
         segment = Segment(

@@ -73,7 +73,8 @@ def repeat(
         results = step(index, carries)
         body.results = [node for x in results[: len(initial)] for node in _carried(x)]
         # Bits are stacked one to a word, since a row need not fill whole words.
-        rows = [(x, x.unpacked() if isinstance(x, Bits) else None) for x in results[len(initial) :]]
+        stacked = map(_gathered, results[len(initial) :])
+        rows = [(x, x.unpacked() if isinstance(x, Bits) else None) for x in stacked]
         for x, flags in rows:
             body.results += [x.node] if isinstance(x, Clear) else _nodes(flags or x.shares)
     loop = circuit.loop(body, count, first, verdicts.before(unsettled))
@@ -91,6 +92,12 @@ def repeat(
         elif flags:
             values.append(Bits.packed(_take(flags, nodes, len(flags.parts), count * x.size), shape))
     return values
+
+
+def _gathered(x: Value) -> Value:
+    if isinstance(x, Bits):
+        return Bits(x.shares.gathered(), x.shape)
+    return x.with_shares(x.shares.gathered()) if isinstance(x, Number) else x
 
 
 def _parameters(circuit: Circuit, x: Value, holders: Holders) -> Iterator[Node]:

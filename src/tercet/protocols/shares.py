@@ -81,6 +81,13 @@ class Shares:
     def replicated(self) -> Self:
         return self.exchanged().dealt()
 
+    def gathered(self) -> Self:
+        """In fewer parts, for storing. A lone part has to be sent anyway, so others may join it."""
+        lone = [at for at in self.parts if len(at) == 1]
+        homes = {at: next((own for own in lone if own <= at), at) for at in self.parts}
+        groups = ([at for at in homes if homes[at] == home] for home in dict.fromkeys(homes.values()))
+        return self.like(self.total(*group) for group in groups)
+
     def split(self) -> tuple[Local, Local]:
         """The split form: this secret is c - r, where P0 and P1 know c, and P2 knows r."""
         trio, x = self.trio, self.exchanged()
