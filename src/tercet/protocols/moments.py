@@ -48,10 +48,17 @@ def deviations(x: Number) -> Number:
 def _exact_terms(x: Number, y: Number) -> list[Number]:
     """The sum of x y in terms that each fit the ring: one, or one for each pair of digits."""
     if fits(x.product_interval(y).times(x.shape[1])):
-        return [(x * y).sum()]
+        return [_dot(x, y)]
     left = x.cut(x.bits // 2)
     right = left if y is x else y.cut(y.bits // 2)
-    return [(a * b).sum() for a, b in itertools.product(left, right)]
+    return list(itertools.starmap(_dot, itertools.product(left, right)))
+
+
+def _dot(x: Number, y: Number) -> Number:
+    rows, length, inner = x.shape
+    if rows > 1 and y.shape == (1, length, 1) and inner == 1:  # Rather than a copy for each row.
+        return (x.reshaped((1, rows, length)) @ y).reshaped((rows, 1, 1))
+    return (x * y).sum()
 
 
 def _total(terms: list[Number], scale: int) -> Number:

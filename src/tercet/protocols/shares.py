@@ -85,7 +85,9 @@ class Shares:
         """In fewer parts, for storing. A lone part has to be sent anyway, so others may join it."""
         lone = [at for at in self.parts if len(at) == 1]
         homes = {at: next((own for own in lone if own <= at), at) for at in self.parts}
-        groups = ([at for at in homes if homes[at] == home] for home in dict.fromkeys(homes.values()))
+        groups = (
+            [at for at in homes if homes[at] == home] for home in dict.fromkeys(homes.values())
+        )
         return self.like(self.total(*group) for group in groups)
 
     def split(self) -> tuple[Local, Local]:
