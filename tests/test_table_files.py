@@ -414,6 +414,28 @@ def test_a_damaged_or_oversized_packed_file_is_refused(tmp_path, monkeypatch, na
         read_input(name)
 
 
+def test_a_first_row_may_hold_only_its_index():
+    assert read(",a\n0,\n1,5\n", ":a").rows() == [(None,), (5,)]
+
+
+@pytest.mark.parametrize("name", ["*", "^a.*$"])
+def test_a_name_is_no_pattern(name):
+    pl.DataFrame({name: [1, None], "ab": ["3", "5"]}).write_parquet("data.parquet")
+    assert read_input("data.parquet").to_dict(as_series=False) == {name: [1, None], "ab": [3, 5]}
+    np.testing.assert_equal(read_array("data.parquet", gaps=True), [[1, 3], [np.nan, 5]])
+
+
+def test_a_library_that_fails_in_an_unusual_way_gives_a_message(tmp_path):
+    np.save("data.npy", np.ones(2))
+    (tmp_path / "data.npy").write_bytes((tmp_path / "data.npy").read_bytes().replace(b"}", b" "))
+    book = workbook(["day"], [-1e18])
+    book.active["A2"].number_format = "yyyy-mm-dd"
+    book.save("data.xlsx")
+    for name in "data.npy", "data.xlsx":
+        with refused(name, "cannot be read"):
+            read_input(name)
+
+
 def table(**columns):
     return SimpleNamespace(to_polars=lambda: pl.DataFrame(columns))
 

@@ -26,7 +26,7 @@ def check_units(cells: Cells) -> None:
             return False
         return bool(_UNIT.fullmatch(cell)) or (cell not in MISSING and any(map(_is_value, below)))
 
-    if all(map(is_unit, filled)) and not any(map(cells.chosen.get, filled)):
+    if filled and all(map(is_unit, filled)) and not any(map(cells.chosen.get, filled)):
         column = min(filled.keys() & cells.chosen.keys() or filled)
         is_numeric = filled[column] in MISSING and any(map(_is_value, cells.columns[column][:20]))
         kind = "number" if is_numeric else "text"

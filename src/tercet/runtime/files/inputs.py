@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from tokenize import TokenError
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,6 +33,7 @@ def read_array(file: str | os.PathLike[str], gaps: bool = False) -> Array:
     found = _read(Selection.parse(os.fspath(file)), as_numbers=True, gaps=gaps)
     if isinstance(found, np.ndarray):
         return found
+    found.columns = list(map(str, range(found.width)))  # Polars takes `*` for a pattern.
     if any(column.has_nulls() for column in found):
         found = found.cast(dict.fromkeys(found.columns, float))
     array = found.to_numpy(order="c", writable=True)
@@ -60,7 +62,7 @@ def _read_npy(selection: Selection) -> Array:
     try:
         with path.open("rb") as stream:
             array: np.ndarray[Any, Any] = np.lib.format.read_array(stream, allow_pickle=False)
-    except (ValueError, MemoryError) as error:
+    except (ValueError, MemoryError, SyntaxError, TokenError) as error:
         raise InputError(f"{path} cannot be read as a .npy file of numbers: {error}") from None
     if array.dtype.kind not in "biuf":
         raise InputError(f"{path} holds {array.dtype}; an input holds floats, integers or booleans")

@@ -53,7 +53,7 @@ class Numbers:
         advice = f"or read the column as text with {self._cells.choice(column, 'text')}"
         if not may_be_text:
             advice = f"or leave the column out with :-{layout.names[column]}"
-        if layout.header_row and not text.head(1).str.contains(r"\d").any():
+        if layout.header_row and not text.head(1).str.contains(r"\b\d").any():  # m2 is a unit.
             cause = (
                 f"is not a number; correct it, {advice}; if this row holds units, remove it; "
                 "if it is the header, leave an empty row between it and the title"

@@ -39,7 +39,8 @@ def _read(selection: Selection, stream: BinaryIO) -> Cells:
     if not height:
         raise InputError(f"{selection.path} has no rows")
     check_size(selection.path, cells=height * len(chosen), columns=len(chosen))
-    scan = scan.select(pl.nth([column - 1 for column in chosen]))
+    # Without their names, since Polars takes one such as `*` for a pattern.
+    scan = scan.select(pl.nth(column - 1).alias(str(column)) for column in chosen)
     scan = scan.with_columns((cs.categorical() | cs.enum()).cast(pl.String))
     # A long text that is stored once may stand in every row.
     lengths = scan.select(cs.string().str.len_bytes().cast(pl.Int64).sum())

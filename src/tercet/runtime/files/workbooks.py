@@ -22,9 +22,9 @@ from tercet.runtime.files.selection import Selection, tidy
 def read_workbook(selection: Selection) -> Cells:
     try:
         return _read(selection)
-    except (InputError, OSError):
+    except (InputError, OSError, KeyboardInterrupt, SystemExit):
         raise
-    except Exception as error:  # A damaged part fails in the zip, XML or Excel layer, in any way.
+    except BaseException as error:  # A damaged part fails in any way, and a panic is no Exception.
         raise InputError(
             f"{selection.path} cannot be read as an Excel workbook ({error}); "
             "save it again as .xlsx, without a password"
