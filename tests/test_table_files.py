@@ -436,6 +436,32 @@ def test_a_library_that_fails_in_an_unusual_way_gives_a_message(tmp_path):
             read_input(name)
 
 
+@pytest.mark.parametrize("gap", ["na", "N/a", "N.A.", "<NA>", "NaT", "Null", "--", "\u2014"])
+def test_a_column_of_mostly_gaps_keeps_its_kind(gap):
+    assert column("1", gap, gap) == [1, None, None]
+    assert column("1 Mar 2024", gap, gap) == ["2024-03-01", None, None]
+
+
+@pytest.mark.parametrize("error", ["#NV", "#N/D", "#¡DIV/0!", "#ЗНАЧ!"])
+def test_a_translated_error_is_refused(error):
+    with refused("row 3", "spreadsheet's error"):
+        column("1", error, error)
+
+
+def test_numbers_may_have_any_dash_and_currency():
+    assert column("\u20135", "\u20133,5", "1") == [-5, -3.5, 1]
+    assert column("₹12", "-₹5") == column("12 ₽", "-5 ₽") == [12, -5]
+
+
+def test_what_cannot_be_seen_changes_no_cell():
+    found = read("\u200bid,n\n\u202aP1\u202c,1\u200b\n\u200e P2,\ufeff5\n")
+    assert found.to_dict(as_series=False) == {"id": ["P1", "P2"], "n": [1, 5]}
+    with refused("row 3", "repeats the header"):
+        read("id,to\nP1,a\n\ufeffid,to\nP2,b\n")
+    pl.DataFrame({"note": ["a\r\nb"]}).write_parquet("data.parquet")
+    assert read_input("data.parquet").item() == read('note\r\n"a\r\nb"\r\n').item() == "a\nb"
+
+
 def table(**columns):
     return SimpleNamespace(to_polars=lambda: pl.DataFrame(columns))
 

@@ -13,10 +13,12 @@ import polars as pl
 from tercet.ir.errors import InputError
 from tercet.runtime.files.layout import STORED, Layout, Record
 from tercet.runtime.files.limits import check_size
-from tercet.runtime.files.selection import Selection
+from tercet.runtime.files.selection import INVISIBLE, Selection
 from tercet.runtime.files.stacks import mapped
 
 _BATCH_CELLS = 200_000  # Only so many are Python objects at a time.
+# White space, and the invisible marks that come with pasted text.
+_BLANKS = "".join(filter(str.isspace, map(chr, range(0x3001)))) + INVISIBLE
 
 Block = tuple[pl.Series, dict[int, pl.Series]]  # Some rows' numbers, and their cells by column.
 
@@ -93,7 +95,7 @@ def blocks_of(
 
 
 def trimmed(text: pl.Series) -> pl.Series:
-    bare = pl.first().str.strip_chars()
+    bare = pl.first().str.strip_chars(_BLANKS)
     return text.to_frame().select(pl.when(bare != "").then(bare)).to_series()
 
 

@@ -8,8 +8,7 @@ import re
 import polars as pl
 
 from tercet.runtime.files.cells import Cells
-from tercet.runtime.files.kinds import MISSING
-from tercet.runtime.files.layout import STORED, VALUE
+from tercet.runtime.files.layout import MISSING, STORED, VALUE
 
 _TOTAL = r"(?i)^((grand|sub)[ -]?)?(totals?|sum|summe|gesamt|insgesamt|totaal|totale):?$"
 _AVERAGE = r"(?i)^(mean|average|median):?$"

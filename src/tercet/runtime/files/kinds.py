@@ -6,15 +6,13 @@ import polars as pl
 
 from tercet.runtime.files.cells import Cells
 from tercet.runtime.files.dates import DATE, read_dates
-from tercet.runtime.files.layout import STORED, UNCALCULATED
+from tercet.runtime.files.layout import ERROR, MISSING, STORED, UNCALCULATED
 from tercet.runtime.files.numbers import Numbers
 from tercet.runtime.files.stacks import Columns, counts, mapped, matches
 
-MISSING = ["NA", "N/A", "n/a", "n.a.", "NaN", "nan", "NULL", "null", "None", "\\N", *"-.?\u2013"]
-_ERROR = r"^#(N/A|[A-Z]+(/0)?[!?]|#+)$"
 # Wider than what parses, so that a column of `5%` or `<0.1` is refused and not taken for text.
 _NUMBER = (
-    r"(?i)^[<>=≤≥~(]* ?[+\u2212-]?\p{Sc}? ?-?"
+    r"(?i)^[<>=≤≥~(]* ?[+\u2212\u2013-]?\p{Sc}? ?-?"
     r"((\d{1,3}([.,\s'\u2019]\d{2,3})*[.,\s'\u2019]\d{3}|\d+)([.,]\d*)?|[.,]\d+|inf|infinity)"
     r"(e[+-]?\d+)?\s?[%\p{Sc}]?[)\x00-]?$"
 )
@@ -84,7 +82,7 @@ def _read(cells: Cells, column: int, kind: str, numbers: Numbers, as_numbers: bo
     elif kind != "boolean":
         # ="007" is how a CSV file keeps Excel from dropping the zeros.
         values = values.str.strip_suffix(STORED).str.replace(r'^="(\w+)"$', "$1")
-        values = values.str.replace_all("\N{NO-BREAK SPACE}", " ").str.normalize()
+        values = values.str.replace_many({"\N{NO-BREAK SPACE}": " ", "\r\n": "\n"}).str.normalize()
     return values
 
 
@@ -103,4 +101,4 @@ def _check_errors(cells: Cells, column: int) -> None:
         cause = "is a formula without a saved result; open the workbook in Excel and save it"
         cells.refuse(column, text == UNCALCULATED, cause)
         cause = "is a spreadsheet's error; correct the cell, or empty it if the value is missing"
-        cells.refuse(column, text.str.contains(_ERROR), cause)
+        cells.refuse(column, text.str.contains(ERROR), cause)

@@ -16,8 +16,13 @@ Record = tuple[int, list[Any]]  # A row's number and its cells.
 SAMPLE_ROWS = 100
 # Wider than what parses, so that a first row of `5%` or `<0.1` is not taken for a header.
 VALUE = re.compile(r"\W*\d[\W\d]*(e[+-]?\d+\W?)?|[+-]?(inf|infinity)|true|false", re.IGNORECASE)
-# Case matters: Na is sodium.
-_MISSING = re.compile(r"NA|N/A|n/a|nan|NaN|null|NULL|None|#[A-Z/0]+[!?]?|\W+")
+# Case matters: Na is sodium, Nan a name, and none may mean 0.
+MISSING = [
+    *("NA", "na", "N/A", "N/a", "n/a", "N.A.", "n.a.", "<NA>", "NaN", "NAN", "nan", "NaT"),
+    *("NULL", "Null", "null", "None", "\\N", "--", *"-.?\u2013\u2014"),
+]
+ERROR = r"^#(N/[ABD]|NV|[¡¿]?[A-ZÀ-ÞЁА-Я]+(/0)?[!?]|#+)$"  # Excel translates them.
+_VOID = re.compile("|".join([*map(re.escape, MISSING), ERROR, r"\W+"]))
 # Ends a number that its file stores as a number, so that its point is known to be decimal.
 STORED = "\0"
 UNCALCULATED = "#UNCALCULATED!"  # For a formula whose result was not saved.
@@ -90,7 +95,7 @@ def _first_rows(records: Iterable[Record]) -> list[Row]:
         cells = {column: cell.strip() for column, cell in enumerate(record, 1) if cell.strip()}
         if cells:
             values = [column for column, cell in cells.items() if VALUE.fullmatch(cell)]
-            is_void = all(map(_MISSING.fullmatch, cells.values()))
+            is_void = all(map(_VOID.fullmatch, cells.values()))
             rows.append(Row(number, cells, list(cells) if is_void else values, follows_gap))
         follows_gap = not cells
         if len(rows) == SAMPLE_ROWS:

@@ -16,7 +16,6 @@ _INTEGER = re.compile(rf"([+-]?)0*(\d+)(?:\.0*)?{STORED}?")
 # Not a spreadsheet's 1.2E+11, nor a number that float64 rounds to another integer or to 0.
 _PLAIN = r"^-?[0-9]{1,15}(?:MARK[0-9]{1,99})?(?:e[+-]?[0-9]{1,2}|E-[0-9]{1,2}|E\+0[0-9])?$"
 _DRESSED = "[^0-9.,eE+-]"
-_CURRENCIES = "$€£¥"
 
 
 class Numbers:
@@ -110,8 +109,8 @@ def _bare(text: pl.Series) -> pl.Series:
     """Without spaces that group thousands, and without the column's one currency."""
     if not text.str.contains(_DRESSED).any():
         return text
-    text = text.str.replace("\N{MINUS SIGN}", "-", literal=True)
-    signs = [sign for sign in _CURRENCIES if text.str.contains(sign, literal=True).any()]
+    text = text.str.replace("[\N{MINUS SIGN}\N{EN DASH}]", "-")
+    signs = text.str.extract(r"(\p{Sc})").drop_nulls().unique()
     if len(signs) == 1:
         text = text.str.replace(rf"^([+-]?)[{signs[0]}]\s*|\s*[{signs[0]}]$", "$1")
     # No-break spaces only: a plain one may separate two numbers.

@@ -20,12 +20,13 @@ FORMATS = {
     **dict.fromkeys((".xlsx", ".xlsm"), "workbook"),
     ".npy": "array",
 }
+INVISIBLE = "\u200b\u200e\u200f\u202a\u202c\u202d\u2060\ufeff"
 _OTHERS = "..."
 
 
 def tidy(name: str) -> str:
     """A name as it is typed: on one line, with single spaces and composed accents."""
-    return unicodedata.normalize("NFC", " ".join(name.split()))
+    return unicodedata.normalize("NFC", " ".join(name.split()).strip(f" {INVISIBLE}"))
 
 
 @dataclass(frozen=True)
