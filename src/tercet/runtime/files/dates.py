@@ -11,19 +11,21 @@ _NUMBERS = {x[:n]: k for k, x in enumerate(_MONTHS.split(), 1) for n in (3, 4, N
 _MONTH = rf"(?:{'|'.join(_NUMBERS)})\.?"
 _DAY, _YEAR = r"\d\d?(?:st|nd|rd|th)?", r"(?:\d{4}|\d\d)"
 _DATES = (
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?",
+    r"\d{4}[-/.年년] ?\d\d?[-/.月월] ?\d\d?[.日일]?",
     r"\d\d?[-/.] ?\d\d?[-/.] ?\d{4}",
     r"\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d",
-    rf"{_DAY}\.?[-/ ]?{_MONTH}[-/ ,]*{_YEAR}",
+    rf"{_DAY}\.?(?:[-/ ]?| of ){_MONTH}[-/ ,]*{_YEAR}",
     rf"{_MONTH}[-/ ]{_DAY}[-/ ,]+{_YEAR}",
     rf"\d{{4}}[-/ ]{_MONTH}[-/ ]\d\d?",
 )
 _TIME = (
-    r"(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d)(?<fraction>\.\d+)?)? ?(?<half>am|pm)?"
-    r" ?(?<zone>z|utc|(?<east>[+-])(?<hours>\d\d):?(?<minutes>\d\d)?)?"
+    r"(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d)(?:[.,](?<fraction>\d+))?)?"
+    r"(?: ?(?<half>[ap])\.? ?m\.?)?"
+    r" ?(?:z|utc|gmt)?(?:(?<east>[+-])(?<hours>\d\d?):?(?<minutes>\d\d)?)?"
 )
 _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? "
-DATE = rf"(?i)^(?:{_WEEKDAY})?(?<date>{'|'.join(_DATES)})(?:(?:t|,? +){_TIME})?$"
+_MOMENT = rf"(?i)^(?:{_WEEKDAY})?(?<date>{'|'.join(_DATES)})(?:(?:t|,? +| at ){_TIME})?$"
+DATE = _MOMENT.replace(" ", r"\p{Zs}")  # Systems put a narrow space before PM, for one.
 
 
 def read_dates(cells: Cells, column: int, text: pl.Series, order: str | None) -> pl.Series:
@@ -36,7 +38,7 @@ def read_dates(cells: Cells, column: int, text: pl.Series, order: str | None) ->
 
     as_text = f"or read the column as text with {cells.choice(column, 'text')}"
     parts = spellings.str.to_lowercase().str.extract_groups(DATE).struct.unnest()
-    words = parts["date"].str.replace(r"(\d)(st|nd|rd|th)", "$1").str.extract_all(r"\d+|[a-z]+")
+    words = parts["date"].str.extract_all(r"\d+|[a-z]{3,}")  # Not `st` or `of`.
     first, second, third = (words.list.get(index) for index in range(3))
     year_first = first.str.contains(r"^\d{4}$")
     refuse(
@@ -76,14 +78,16 @@ def _with_times(parts: pl.DataFrame) -> pl.Series:
         for name in ("hour", "minute", "second", "hours", "minutes")
     )
     half, fraction = pl.col("half"), pl.col("fraction").str.strip_chars_end("0")
-    clock = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
+    clock = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "p"))
     east = (60 * hours + minutes) * pl.when(pl.col("east") == "-").then(-1).otherwise(1)
     moment = pl.col("date").cast(pl.Datetime) + pl.duration(
         hours=clock, minutes=minute - east, seconds=second
     )
     spelled = pl.concat_str(
         moment.dt.to_string("%Y-%m-%d %H:%M:%S"),
-        pl.when(fraction != ".").then(fraction.str.pad_end(7, "0")),  # As Python writes it.
+        pl.when(fraction != "").then("." + fraction.str.pad_end(6, "0")),  # As Python writes it.
         ignore_nulls=True,
     ).str.strip_suffix(" 00:00:00")
-    return parts.select(pl.when(hour < 24, minute < 60, second < 60).then(spelled)).to_series()
+    last_hour = pl.when(half == "a").then(12).otherwise(23)
+    exists = pl.when(hour <= last_hour, minute < 60, second < 60)
+    return parts.select(exists.then(spelled)).to_series()
