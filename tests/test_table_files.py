@@ -467,6 +467,27 @@ def test_what_cannot_be_seen_changes_no_cell():
     assert read_input("data.parquet").item() == read('note\r\n"a\r\nb"\r\n').item() == "a\nb"
 
 
+@pytest.mark.parametrize("titles", [[2024], ["Pay", date(2024, 3, 1), None], [2024, "Pay"]])
+def test_a_title_may_be_a_date(titles):
+    rows = [*([title] for title in titles), ["id", "pay"], ["A", 1], ["B", 5]]
+    workbook(*rows)
+    text = "\n".join(",".join(str(cell or "") for cell in row) for row in rows)
+    for found in read(text), read_input("data.xlsx"):
+        assert found.to_dict(as_series=False) == {"id": ["A", "B"], "pay": [1, 5]}
+
+
+def test_columns_between_spaces_are_refused():
+    with refused("row 2", "spaces do not separate columns"):
+        read("age  pay\n31   1.5e3\n45   -2\n")
+    assert read_input("data.csv:age pay=text").height == 2
+
+
+def test_a_name_may_not_be_a_formula_without_its_result():
+    workbook(["a", "=A2"], [1, 2], [4, 7])
+    with refused("row 1, column 2", "without a saved result"):
+        read_input("data.xlsx")
+
+
 def table(**columns):
     return SimpleNamespace(to_polars=lambda: pl.DataFrame(columns))
 

@@ -1,4 +1,4 @@
-"""Refuse the rows that people add to their data: units, totals, notes, and the header again."""
+"""Refuse rows that would pass for data: units, totals, notes, the header again, unsplit lines."""
 
 from __future__ import annotations
 
@@ -13,6 +13,18 @@ from tercet.runtime.files.layout import MISSING, STORED, VALUE
 _TOTAL = r"(?i)^((grand|sub)[ -]?)?(totals?|sum|summe|gesamt|insgesamt|totaal|totale):?$"
 _AVERAGE = r"(?i)^(mean|average|median):?$"
 _UNIT = re.compile(r"(?i)[-\u2013\u2014]+|\[.*]|\(.*\)|(units?|einheit(en)?):?")
+
+
+def check_spaces(cells: Cells) -> None:
+    """Columns of numbers with only spaces between them would pass for one column of text."""
+    [(column, name), *others] = cells.layout.names.items()
+    if not others and " " in name and column in cells.texts and not cells.chosen[column]:
+        text = cells.columns[column]
+        is_row = text.str.contains(r"^([+-]?[\d.]+([eE][+-]?\d+)?( +|$))+$")
+        is_row &= text.str.count_matches(" +") == name.count(" ")
+        if is_row.all():
+            cause = "is not a number, and spaces do not separate columns; use commas or tabs"
+            cells.refuse(column, is_row, f"{cause}, or keep it with {cells.choice(column, 'text')}")
 
 
 def check_units(cells: Cells) -> None:

@@ -22,6 +22,7 @@ def read_frame(selection: Selection, as_numbers: bool, gaps: bool) -> pl.DataFra
             cells = read_workbook(selection)
         else:
             cells = read_delimited(selection)
+        extras.check_spaces(cells)
         extras.check_labels(cells)
         columns = read_columns(cells, as_numbers)
         extras.check_units(cells)

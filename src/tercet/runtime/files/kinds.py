@@ -6,7 +6,7 @@ import polars as pl
 
 from tercet.runtime.files.cells import Cells
 from tercet.runtime.files.dates import DATE, read_dates
-from tercet.runtime.files.layout import ERROR, MISSING, STORED, UNCALCULATED
+from tercet.runtime.files.layout import ERROR, MISSING, NO_RESULT, STORED, UNCALCULATED
 from tercet.runtime.files.numbers import Numbers
 from tercet.runtime.files.stacks import Columns, counts, mapped, matches
 
@@ -98,7 +98,6 @@ def _check_digits(cells: Cells, column: int, values: pl.Series) -> None:
 def _check_errors(cells: Cells, column: int) -> None:
     text = cells.columns[column]
     if text.str.starts_with("#").any():
-        cause = "is a formula without a saved result; open the workbook in Excel and save it"
-        cells.refuse(column, text == UNCALCULATED, cause)
+        cells.refuse(column, text == UNCALCULATED, NO_RESULT)
         cause = "is a spreadsheet's error; correct the cell, or empty it if the value is missing"
         cells.refuse(column, text.str.contains(ERROR), cause)

@@ -26,6 +26,7 @@ _VOID = re.compile("|".join([*map(re.escape, MISSING), ERROR, r"\W+"]))
 # Ends a number that its file stores as a number, so that its point is known to be decimal.
 STORED = "\0"
 UNCALCULATED = "#UNCALCULATED!"  # For a formula whose result was not saved.
+NO_RESULT = "is a formula without a saved result; open the workbook in Excel and save it"
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,8 @@ def find_header(file: str, records: Iterable[Record]) -> Row:
     data = [row for row in rows if row.values]
     widths = Counter(len(row.cells) for row in (data if data[1:] else [*data, rows[-1]]))
     width = max(widths, key=lambda width: (widths[width], width))
-    header = rows[0]
-    for row in rows[1:]:
+    header, *rows = _without_dated_title(rows, width)
+    for row in rows:
         if header.values and header.values[0] == min(header.cells):
             break
         if row.values:
@@ -76,9 +77,13 @@ def find_header(file: str, records: Iterable[Record]) -> Row:
 
 
 def layout_below(file: str, header: Row, points_may_group: bool) -> Layout:
+    unnamed = Layout(file, header.number, {})
+    for column, name in header.cells.items():
+        if name == UNCALCULATED:
+            raise unnamed.error(header.number, column, f"the name {NO_RESULT}")
     if header.values:
         value = header.cells[header.values[0]].removesuffix(STORED)
-        raise Layout(file, header.number, {}).error(
+        raise unnamed.error(
             header.number,
             header.values[0],
             f"{value!r} is a value where a column name should be; "
@@ -86,6 +91,16 @@ def layout_below(file: str, header: Row, points_may_group: bool) -> Layout:
         )
     names = {column: tidy(name) for column, name in header.cells.items()}
     return Layout(file, header.number, names, points_may_group)
+
+
+def _without_dated_title(rows: list[Row], width: int) -> list[Row]:
+    """A date or year by itself is no data if it stands above the full header of a wider table."""
+    start = next((index for index, row in enumerate(rows) if len(row.cells) > 1), 0)
+    titles, names = rows[:start], rows[start]
+    is_header = len(names.cells) >= width > 1 and not names.values
+    # More values may be a table of their own, and another column a header with a row index.
+    is_title = sum(bool(x.values) for x in titles) <= 2 and len({min(x.cells) for x in titles}) == 1
+    return rows[start:] if is_header and is_title and any(x.values for x in titles) else rows
 
 
 def _first_rows(records: Iterable[Record]) -> list[Row]:
