@@ -488,6 +488,23 @@ def test_a_name_may_not_be_a_formula_without_its_result():
         read_input("data.xlsx")
 
 
+@pytest.mark.parametrize("code", ["h:mm", "hh:mm:ss"])
+def test_a_negative_time_keeps_its_sign(code):
+    book = workbook(["overtime"], [-6.5 / 24], [0.5])
+    book.active["A2"].number_format = book.active["A3"].number_format = code
+    book.save("data.xlsx")
+    assert read_input("data.xlsx").rows() == [("-06:30:00",), ("12:00:00",)]
+
+
+def test_a_formula_of_text_is_missing_only_if_its_result_is_empty():
+    workbook(["a", "b"], [1, "x"], [2, "=B2"], [7, "y"])
+    edit_workbook(r'r="B3"><f>B2</f>(<v ?/>|<v></v>)', 'r="B3" t="str"><f>B2</f><v/>')
+    assert read_input("data.xlsx")["b"].to_list() == ["x", None, "y"]
+    edit_workbook("<v/>", "")
+    with refused("row 3, column 2", "without a saved result"):
+        read_input("data.xlsx")
+
+
 def table(**columns):
     return SimpleNamespace(to_polars=lambda: pl.DataFrame(columns))
 

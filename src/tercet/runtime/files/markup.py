@@ -17,6 +17,7 @@ _BLOCK = 2**22
 # Built-in date formats, which a file names only by number. Calamine lacks the Thai ones.
 _THAI = {*map(str, range(71, 82))}
 _DATES = {*map(str, [*range(14, 18), 22, *range(27, 37), *range(50, 59)]), *_THAI}
+_TIMES = {*map(str, [*range(18, 22), *range(45, 48)])}
 _LITERALS = re.compile(r'"[^"]*"|\[[^]]*]|[\\_*].')
 # These match a cell from just after its `<c `.
 _FILLED = r"^([^>]*[^/>])?>\s*<(f|v|is)\b"
@@ -42,6 +43,7 @@ class Markup:
         self._epoch = datetime(1904, 1, 1) if "date1904" in settings else datetime(1899, 12, 30)
         self._digits: dict[str, int] = {}
         self._dates: dict[str, bool] = {}  # Whether calamine knows each style that shows a date.
+        self._times: list[str] = []  # The styles that show only a time.
         if "xl/styles.xml" in archive.namelist():
             self._read_styles(self._part("styles.xml"))
 
@@ -64,8 +66,10 @@ class Markup:
         xml = pl.col("xml")
         styles = [*self._digits, *(style for style, known in self._dates.items() if not known)]
         suspect = xml.str.contains(r"<f\b|<v>-?\d{16}") | _has_style(styles)
-        suspect |= _has_style(list(self._dates)) & xml.str.contains("<v>-", literal=True)
-        cells = cells.filter(suspect).filter(~xml.str.contains(_NO_NUMBER))
+        suspect |= _has_style([*self._dates, *self._times]) & xml.str.contains("<v>-", literal=True)
+        # A formula's empty text is a result, unlike its empty number.
+        may_be_number = ~xml.str.contains(_NO_NUMBER) | ~xml.str.contains(r"<(v|is)\b")
+        cells = cells.filter(suspect).filter(may_be_number)
         cells = cells.with_columns(
             value=xml.str.extract(_VALUE),
             style=xml.str.extract(r"""^[^>]*\bs=["'](\d+)""").fill_null("0"),
@@ -74,13 +78,17 @@ class Markup:
         number = value.cast(pl.Float64, strict=False)
         is_unknown = value.is_null() | ((number == 0) & self._is_stale)
         is_known = style.replace_strict(self._dates, default=None, return_dtype=pl.Boolean)
-        moment = self._epoch + pl.duration(seconds=(number * 86400).round())
+        seconds = (number * 86400).round().cast(pl.Int64, strict=False)
+        moment = self._epoch + pl.duration(seconds=seconds)
+        clock = (-seconds // 3600, -seconds // 60 % 60, -seconds % 60)
         digits = style.replace_strict(self._digits, default=None, return_dtype=pl.Int64)
         text = (
             pl.when(xml.str.contains(r"^[^>]*>\s*<f\b") & is_unknown)
             .then(pl.lit(UNCALCULATED))
             .when(is_known.is_not_null() & (~is_known | (number < 0)))
             .then(moment.dt.to_string("%Y-%m-%d %H:%M:%S"))
+            .when(style.is_in(self._times) & (number < 0))  # Calamine counts back from midnight.
+            .then(pl.format("-{}:{}:{}", *(x.cast(pl.String).str.zfill(2) for x in clock)))
             .when(value.str.contains(r"^-?\d{16,}$"))  # A float may not hold them all.
             .then(value.str.zfill(digits.fill_null(0)))
             .otherwise(value.str.extract(r"^(-?\d+)(\.0*)?$").str.zfill(digits))
@@ -99,6 +107,8 @@ class Markup:
                 self._digits[str(style)] = len(code)
             elif re.search("[dyDY]", _LITERALS.sub("", code)) if code else number in _DATES:
                 self._dates[str(style)] = bool(code) or number not in _THAI
+            elif re.search("[hsHS]", _LITERALS.sub("", code)) if code else number in _TIMES:
+                self._times.append(str(style))
 
 
 def _has_style(styles: list[str]) -> pl.Expr:
