@@ -49,6 +49,9 @@ class Cells:
         """What to write after the file's name, to give this column a kind."""
         return f":{self.layout.names[column]}={kind},..."
 
+    def as_text(self, column: int) -> str:
+        return f"or read the column as text with {self.choice(column, 'text')}"
+
 
 def gather(selection: Selection, layout: Layout, blocks: Iterable[Block]) -> Cells:
     check_size(selection.path, columns=len(layout.names))

@@ -36,7 +36,7 @@ def read_dates(cells: Cells, column: int, text: pl.Series, order: str | None) ->
         if wrong.any():
             cells.refuse(column, text == spellings.filter(wrong)[0], cause)
 
-    as_text = f"or read the column as text with {cells.choice(column, 'text')}"
+    as_text = cells.as_text(column)
     parts = spellings.str.to_lowercase().str.extract_groups(DATE).struct.unnest()
     words = parts["date"].str.extract_all(r"\d+|[a-z]{3,}")  # Not `st` or `of`.
     first, second, third = (words.list.get(index) for index in range(3))

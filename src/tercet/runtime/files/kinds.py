@@ -74,7 +74,7 @@ def _read(cells: Cells, column: int, kind: str, numbers: Numbers, as_numbers: bo
         cells.refuse(column, values.is_infinite(), "is not a finite float64; correct or remove it")
         _check_digits(cells, column, values)
     elif kind == "boolean" and values.dtype == pl.String:
-        advice = f"correct it, or read the column as text with {cells.choice(column, 'text')}"
+        advice = f"correct it, {cells.as_text(column)}"
         cells.refuse(column, ~values.str.contains(_BOOLEAN), f"is neither true nor false; {advice}")
         values = values.str.to_lowercase() == "true"
     elif kind in ("date", "dmy", "mdy"):

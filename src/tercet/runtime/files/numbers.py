@@ -39,17 +39,14 @@ class Numbers:
         return mapped(plain, lambda text: text.cast(pl.Float64))
 
     def read(self, column: int, text: pl.Series, may_be_text: bool) -> pl.Series:
-        def refuse(wrong: pl.Series, cause: str) -> None:
-            self._cells.refuse(column, wrong, cause)
-
-        layout = self._cells.layout
+        layout, refuse = self._cells.layout, partial(self._cells.refuse, column)
         numbers = text.cast(pl.Float64, strict=False)
         is_plain = numbers.null_count() == text.null_count()
         if not is_plain or self._mark == "," or (layout.points_may_group and not self._mark):
             text = self._with_decimal_points(column, _bare(text))
             numbers = text.str.strip_suffix(STORED).cast(pl.Float64, strict=False)
         stray = numbers.is_null() & text.is_not_null()
-        advice = f"or read the column as text with {self._cells.choice(column, 'text')}"
+        advice = self._cells.as_text(column)
         if not may_be_text:
             advice = f"or leave the column out with :-{layout.names[column]}"
         if layout.header_row and not text.head(1).str.contains(r"\b\d").any():  # m2 is a unit.
