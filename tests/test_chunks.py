@@ -38,7 +38,8 @@ tc.softmax(x + y), np.argmax(x + y, 1)
 (z := x + y) - z.mean(0), z.std()
 (p := x * y / 3) == p.max(), (p * p).T
 tc.fori_loop(0, 2, lambda i, w: w * y / 8 + x, x)
-(p := x * y)[1:] * p[:-1], p.T * p.T[::-1], p[::2, 1:] * p[::-2, ::-1][:, :3], np.average(p, 1, y**2)
+(p := x * y)[1:] * p[:-1], p.T * p.T[::-1], p[::2, 1:] * p[::-2, ::-1][:, :3]
+np.average(x * y, 1, y**2), x * y
 np.broadcast_to((x * y)[3], x.shape) * y, np.broadcast_to((x < y)[:, :1], x.shape) & (y > 0)
 """.strip().split("\n")
 

@@ -61,7 +61,7 @@ def computed(cl, trees, arrays):
         cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=x) for x in (*arrays, *results)
     ]
     with cl.CommandQueue(context) as queue:
-        program.build("-w").run(queue, (len(arrays[0]),), (1,), *buffers)
+        program.build(f"-w {opencl.OPTIONS}").run(queue, (len(arrays[0]),), (1,), *buffers)
         for result, buffer in zip(results, buffers[len(arrays) :], strict=True):
             cl.enqueue_copy(queue, result, buffer)
     return results

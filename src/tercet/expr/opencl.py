@@ -14,6 +14,8 @@ from tercet.ir.types import BOOL
 
 # A program starts with this. The library functions count on each product's being rounded.
 PRELUDE = "#pragma OPENCL FP_CONTRACT OFF\n"
+# And it is built with this, or a GPU's float32 quotients and roots may be off in the last bits.
+OPTIONS = "-cl-fp32-correctly-rounded-divide-sqrt"
 
 _OPERATORS = {"lt": "<", "lte": "<=", "gt": ">", "gte": ">=", "equal": "==", "not_equal": "!="}
 _OPERATORS |= {"logical_and": "&", "logical_or": "|"}

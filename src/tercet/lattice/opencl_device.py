@@ -19,6 +19,9 @@ from tercet.lattice.residues import constants
 from tercet.lattice.transforms import KEPT
 
 _GROUP = 64  # Work items. A driver may compile again for each new size of group.
+# None is a buffer. Told the types, PyOpenCL launches a kernel several times sooner.
+_PASS_TYPES = UINT64, None, None, None, np.uint32, np.uint32
+_DYADIC_TYPES = UINT64, None, None, None, None, UINT64, UINT64, UINT64
 
 
 def _pyopencl() -> Any:
@@ -76,6 +79,8 @@ class OpenCLDevice:
             raise DeviceError(f"{self.name} could not load the program: {error}") from error
         if f"dyadic_{opencl_program.version()}" not in self._kernels:
             raise DeviceError("the binary was built from another OpenCLDevice.source(); rebuild it")
+        for name, kernel in self._kernels.items():
+            kernel.set_arg_types(_DYADIC_TYPES if name.startswith("dyadic") else _PASS_TYPES)
         most = cl.kernel_work_group_info.WORK_GROUP_SIZE
         self._group = min(
             _GROUP, *(x.get_work_group_info(most, device) for x in self._kernels.values())
@@ -92,45 +97,49 @@ class OpenCLDevice:
     def start(self, batch: Batch) -> Callable[[], Array]:
         with self._lock:
             enqueue = self._dyadic if batch.kind == "dyadic_multiply" else self._transform
-            buffer, result = enqueue(batch)
-            copied = self._cl.enqueue_copy(self._queue, result, buffer, is_blocking=False)
+            # On a GPU, a queued copy is several times faster than a buffer that is made full.
+            buffers = [self._buffer(x) for x in batch.operands]
+            copies = list(map(self._copy, buffers, batch.operands))
+            buffer, result = enqueue(batch, *buffers)
+            copies.append(self._copy(result, buffer))
             self._queue.flush()
 
         def finish() -> Array:
-            copied.wait()
+            self._cl.wait_for_events(copies)
             return result
 
         return finish
 
-    def _transform(self, batch: Batch) -> tuple[Any, Array]:
+    def _transform(self, batch: Batch, buffer: Any) -> tuple[Any, Array]:
         (x,), (q,), is_inverse = batch.operands, batch.moduli, batch.kind == "intt"
-        buffer, stages = self._upload(x), x.shape[-1].bit_length() - 1
+        stages = x.shape[-1].bit_length() - 1
         table = self._table(Butterflies(SYSTEM, is_inverse), x.shape[-1], q)
         done = range(0, stages, MOST_STAGES)
         for below in done if is_inverse else reversed(done):
             count = min(MOST_STAGES, stages - below)
-            sizes = np.uint32(stages), np.uint32(below + count)
             name = opencl_program.pass_name(is_inverse, count)
-            self._launch(name, x.size >> count, q, buffer, table, *sizes)
+            self._launch(name, x.size >> count, q, buffer, table, stages, below + count)
         return buffer, x
 
-    def _dyadic(self, batch: Batch) -> tuple[Any, Array]:
+    def _dyadic(self, batch: Batch, a: Any, b: Any) -> tuple[Any, Array]:
         count, _, rows, n = batch.operands[0].shape
         result = np.empty((count, 3, rows, n), UINT64)
-        target = self._cl.Buffer(self._context, self._cl.mem_flags.WRITE_ONLY, result.nbytes)
-        buffers = [*map(self._upload, batch.operands), target]
+        target = self._buffer(result)
         for row, q in enumerate(batch.moduli):
-            self._launch("dyadic", count * n, q, *buffers, *map(np.uint64, (n, rows * n, row * n)))
+            self._launch("dyadic", count * n, q, a, b, target, n, rows * n, row * n)
         return target, result
+
+    def _buffer(self, like: Array) -> Any:
+        return self._cl.Buffer(self._context, self._cl.mem_flags.READ_WRITE, like.nbytes)
+
+    def _copy(self, target: Any, source: Any) -> Any:
+        """Its event keeps the array alive, and waits for the copy if it is dropped."""
+        return self._cl.enqueue_copy(self._queue, target, source, is_blocking=False)
 
     def _upload(self, array: Array) -> Any:
         return self._cl.Buffer(self._context, self._cl.mem_flags.COPY_HOST_PTR, hostbuf=array)
 
     def _launch(self, name: str, items: int, q: int, *arguments: Any) -> None:
-        kernel, padded = (
-            self._kernels[f"{name}_{opencl_program.version()}"],
-            items + -items % self._group,
-        )
-        kernel(
-            self._queue, (padded,), (self._group,), np.uint64(items), self._constants(q), *arguments
-        )
+        kernel = self._kernels[f"{name}_{opencl_program.version()}"]
+        padded = items + -items % self._group
+        kernel(self._queue, (padded,), (self._group,), items, self._constants(q), *arguments)
