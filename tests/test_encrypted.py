@@ -136,6 +136,16 @@ def test_a_factor_of_gigabytes_is_refused():
         private(lambda x, w: (x @ w) * w)(*np.ones((2, 400, 400)))
 
 
+def test_only_a_result_for_the_owner_alone_keeps_its_low_bits():
+    @tc.computation(on=two, inputs={"x": alice, "w": bob})
+    def job(x, w):
+        return tc.reveal(x * w, to=alice), tc.reveal(x * w, to=[alice, bob])
+
+    alone, both = job(*np.array([[3 * 2.0**-20, 1.5], [1000 * 2.0**-20, 1e6]]))
+    assert alone.tolist() == [3000 * 2.0**-40, 1.5e6]
+    assert both.tolist() == [3 * 2.0**-30, 1.5e6]
+
+
 def test_integers_are_exact_or_refused():
     product = private(lambda x, w: x @ w)
     large = np.array([2**62 + 1, 2**62]), np.array([2**60, -(2**60)])

@@ -1,6 +1,7 @@
 """Each party on its own, over TLS on loopback."""
 
 import contextlib
+import functools
 import gc
 import json
 import os
@@ -13,6 +14,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 from typer.testing import CliRunner
 
@@ -20,6 +22,8 @@ import tercet as tc
 from clusters import together, trial_cluster
 from party_jobs import ONES, a, b, c, endless, everything, fit, mpc, product, score
 from tercet.cli import app
+from tercet.kernels import matching
+from tercet.lattice.encryption.scheme import Exchange
 from tercet.runtime.network import Cluster, Links
 
 JOBS = Path(__file__).with_name("party_jobs.py")
@@ -188,6 +192,51 @@ def test_no_reveal_overtakes_an_owners_refusal(parties, monkeypatch, function):
     assert X[2].tobytes() not in sent
     assert run(parties, job, OWN)["c"][0].tolist() == X.tolist()
     assert X[2].tobytes() in sent
+
+
+def spied(monkeypatch, home, name):
+    calls, function = [], getattr(home, name)
+
+    @functools.wraps(function)
+    def spy(*args):
+        calls.append(name)
+        return function(*args)
+
+    monkeypatch.setattr(home, name, spy)
+    return calls
+
+
+def test_no_encrypted_reply_overtakes_a_refusal(parties, monkeypatch):
+    decryptions = spied(monkeypatch, Exchange, "decrypt")
+
+    @tc.computation(on=tc.encrypted(a, b), inputs={"x": a, "y": b, "consent": c})
+    def job(x, y, consent):
+        tc.require(consent, "there is no consent")
+        return tc.reveal(x @ y, to=a)
+
+    errors = run(parties, job, OWN | {"c": {"consent": np.False_}})
+    assert all(isinstance(error, tc.RangeError) for error in errors.values()), errors
+    assert not decryptions
+    assert run(parties, job, OWN | {"c": {"consent": np.True_}})["a"] == X @ Y
+    assert decryptions
+
+
+def test_no_join_overtakes_a_verdict(parties, monkeypatch):
+    counts = spied(monkeypatch, matching, "count")
+
+    @tc.computation(on=mpc, inputs={"left": a, "right": b})
+    def job(left, right):
+        tc.require(left["x"].sum() + right["y"].sum() > 0, "the total must be positive")
+        return tc.reveal(tc.join(left, right, on="id")["y"].sum(), to=a)
+
+    def joined(y):
+        left, right = (pl.DataFrame({"id": range(4), **column}) for column in ({"x": X}, {"y": y}))
+        return run(parties, job, {"a": {"left": left}, "b": {"right": right}})
+
+    assert all(isinstance(error, tc.RangeError) for error in joined(-Y).values())
+    assert not counts
+    assert joined(Y)["a"] == Y.sum()
+    assert counts
 
 
 @pytest.mark.parametrize(("x", "y", "owner"), [(X, Y * 100, "b"), (X * 1e4, Y, None)])

@@ -21,10 +21,10 @@ from tercet.ir.errors import AuditError
 from tercet.ir.graph import Graph, Node
 from tercet.ir.placements import EVERYONE
 from tercet.ir.source import Source
-from tercet.protocols.circuit import Message
+from tercet.protocols.circuit import TELLING, Message
 
 _SUMS = ({"add", "subtract", "send"}, {"xor", "send"})
-_OPENINGS = ("reveal", "shuffled")
+_OPENINGS = (*TELLING, "shuffled")
 _ENCRYPTION = {"encrypt", "evaluate", "decrypt"}
 _DEPTH = 3  # Masks are added last, so looking deeper into a sum would find no more.
 

@@ -64,9 +64,18 @@ def reveal(x: Any, to: Host | Mirrored | Iterable[Host]) -> Any:
             leaf = plain = decrypted(leaf, placement)
             if receivers == plain.node.holders:
                 return plain
+            leaf = _rounded(plain, placement.dtype.fractional)
         return record("reveal", [leaf], (), leaf.dtype, leaf.shape, receivers)
 
     return nests.transform(revealed, x, Container)
+
+
+def _rounded(x: Tensor, fractional: int) -> Tensor:
+    """For receivers other than its owner, since a full-length product can be factored."""
+    if x.dtype.kind != "f":
+        return x
+    with unpinned():
+        return as_tensor(np.rint(x * 2.0**fractional) * 2.0**-fractional)
 
 
 @dataclass(frozen=True)

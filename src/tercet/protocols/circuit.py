@@ -25,6 +25,10 @@ from tercet.vm.bytecode import KeyName
 MODULUS = 2**WIDEST
 
 
+# The forms of message that tell their receiver about the data, so that a refusal must stop them.
+TELLING = ("reveal", "reply", "tags")
+
+
 class Message(NamedTuple):
     """The params of a `send`. Its `form` is "masked", or the kind of disclosure that it is."""
 

@@ -40,10 +40,11 @@ class Join:
             raise TraceError("at most 2^31 rows can be joined", self.circuit.source)
         self.orders = list(map(self.order, self.lengths, self.owners))
         seed, self.tags = self.circuit.draw(frozenset(self.owners), 1).node, []
+        after = trio.verdicts.settle()
         for owner, order, own in zip(self.owners, self.orders, keys, strict=True):
             args = [seed, self.clear(order), own]
             tags = self.step("tags", matching.tags, args, UINT64, own.shape, owner)
-            self.tags.append(self.circuit.send(tags, Message(owner, self.third, "tags")))
+            self.tags.append(self.circuit.send(tags, Message(owner, self.third, "tags"), after))
         self.check = matching.repeats_check((self.third,), self.circuit.source)
         self.circuit.clear_checks.append(self.check)
         self.circuit.disclose_once([self.third], _SEEN)

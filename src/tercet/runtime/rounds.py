@@ -15,6 +15,7 @@ from typing import NamedTuple
 from tercet.compiler.pipeline import Compiled
 from tercet.compiler.schedule import Segment
 from tercet.ir.graph import Graph, Node
+from tercet.protocols.circuit import TELLING
 from tercet.runtime.network import Links
 from tercet.runtime.network.link import Parts
 from tercet.vm.machine import Round
@@ -90,4 +91,4 @@ def _stages(segment: Segment) -> list[_Stage]:
 
 
 def _revealers(messages: Iterable[Node]) -> Names:
-    return frozenset(x.params[0].sender for x in messages if x.params[0].form == "reveal")
+    return frozenset(x.params[0].sender for x in messages if x.params[0].form in TELLING)

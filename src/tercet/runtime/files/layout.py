@@ -1,4 +1,4 @@
-"""Find the header row of a CSV file or a sheet, without ever taking data for it."""
+"""Find the header row of a CSV file or a sheet. A row that holds a value is never one."""
 
 from __future__ import annotations
 
