@@ -97,9 +97,13 @@ def test_doubtful_keys_are_refused(left, right, reason):
         pairs(left, right)
 
 
-def test_a_gap_in_a_row_that_matches_nothing_is_refused_with_a_remedy():
-    left, right = pd.DataFrame({"id": [1]}), pd.DataFrame({"id": [1, 2], "x": [3.0, None]})
-    with pytest.raises(tc.RangeError, match=r"bob's column 'x'.*dropna\(\).*match nothing"):
+@pytest.mark.parametrize(
+    ("dtype", "cause"), [("Int64", "match nothing"), ("float64", "row 1 of the column 'x'")]
+)
+def test_a_gap_in_a_row_that_matches_nothing_is_refused_with_a_remedy(dtype, cause):
+    left = pd.DataFrame({"id": [1]})
+    right = pd.DataFrame({"id": [1, 2], "x": pd.Series([3, None], dtype=dtype)})
+    with pytest.raises(tc.RangeError, match=rf"bob.*dropna\(\).*{cause}"):
         run(lambda a, b: tc.join(a, b, on="id")["x"], left, right)
     assert run(lambda a, b: tc.join(a, b, on="id").fillna(0)["x"], left, right).tolist() == [3]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -42,13 +42,14 @@ def tree_of(call: NumpyCall, operands: Sequence[Expr], dtype: np.dtype[Any]) -> 
     if keywords or not all(isinstance(x, Expr | int | float | np.number | np.dtype) for x in args):
         return None
     try:
-        tree = _tree(call.function, args, dtype)
+        tree = _tree(call, args, dtype)
     except ExpressionError:  # The op lacks this type, or the type cannot hold a constant.
         return None
     return tree if tree is not None and tree.dtype == dtype else None
 
 
-def _tree(function: Callable[..., Any], args: Sequence[Any], dtype: np.dtype[Any]) -> Expr | None:
+def _tree(call: NumpyCall, args: Sequence[Any], dtype: np.dtype[Any]) -> Expr | None:
+    function = call.function
     if isinstance(function, np.ufunc):
         return _of_ufunc(function, args, dtype) if len(args) == function.nin else None
     as_result = functools.partial(_typed, dtype=dtype)
@@ -61,8 +62,8 @@ def _tree(function: Callable[..., Any], args: Sequence[Any], dtype: np.dtype[Any
         return apply("minimum", apply("maximum", x, low), high)
     if function is np.astype:  # NumPy warns of a float that an integer cannot hold.
         return None if args[0].dtype.kind == "f" and dtype.kind in "iu" else as_result(args[0])
-    if function.__name__ in _ACTIVATIONS and function.__module__.startswith("tercet."):
-        return apply(_ACTIVATIONS[function.__name__], as_result(args[0]))
+    if call.name in _ACTIVATIONS and function.__module__.startswith("tercet."):
+        return apply(_ACTIVATIONS[call.name], as_result(args[0]))
     return None
 
 
