@@ -64,7 +64,9 @@ def divide(a: Array, b: Array) -> Array:
 
 def power(a: Array, b: Array) -> Array:
     if a.dtype.kind == "f":
-        return in_double(lambda x, y: np.power(x, y + np.zeros_like(x)))(a, b)
+        # No library's pow rounds these three as well as their own instructions do.
+        exact = [b == 2, b == -1, (b == 0.5) & (a > 0)], [a * a, 1 / a, np.sqrt(a)]
+        return np.select(*exact, in_double(np.float_power)(a, b))
     return np.where(b < 0, 0, np.power(a, np.maximum(b, 0)))
 
 
