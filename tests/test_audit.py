@@ -220,6 +220,14 @@ def test_a_reveal_must_be_declared_for_its_receiver_and_line(bench, receiver, li
     bench.audit()
 
 
+def test_what_a_sort_shows_entitles_nobody_to_a_reveal(bench):
+    bench.circuit.disclose_once(["bob"], "random permutations")
+    bench.reveal(bench.x)
+    bench.assert_rejected()
+    bench.declare()
+    bench.audit()
+
+
 def test_a_reveal_may_send_no_more_bits_than_it_names(bench):
     bench.declare()
     sent = bench.reveal(bench.x, bits=8)

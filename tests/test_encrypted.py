@@ -144,6 +144,8 @@ def test_only_a_result_for_the_owner_alone_keeps_its_low_bits():
     alone, both = job(*np.array([[3 * 2.0**-20, 1.5], [1000 * 2.0**-20, 1e6]]))
     assert alone.tolist() == [3000 * 2.0**-40, 1.5e6]
     assert both.tolist() == [3 * 2.0**-30, 1.5e6]
+    alone, both = job(*np.array([[-(2.0**-20), 1], [2.0**-20, 1]]))
+    assert alone[0] < 0 and both[0] == 0 and not np.signbit(both[0])
 
 
 def test_integers_are_exact_or_refused():

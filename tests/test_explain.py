@@ -108,7 +108,7 @@ def test_each_line_equals_its_traffic_in_a_run():
 def test_disclosures_and_guards_are_listed():
     @joint
     def program(x, y):
-        product = tc.narrow(x * y, 8)
+        product = tc.narrow(x[::-1] * y, 8)
         unused = tc.reveal(x, to=bob)  # noqa: F841
         steps = tc.scan(lambda _, v: (None, tc.reveal(v > 0, to=dave)), None, product)[1]
         return tc.reveal(product, to=[alice, carol]), steps
@@ -122,6 +122,7 @@ def test_disclosures_and_guards_are_listed():
     guards = [(x.checkers, x.condition) for x in explanation.guards]
     assert guards == [
         (("alice",), "lie within the bound 16777216"),
+        (("alice",), "not be so small that all of it is shared as zero"),
         (("bob",), "lie within the bound 4"),
         (("alice", "bob"), "stay within 8"),
     ]

@@ -132,6 +132,49 @@ def test_a_reveal_is_not_hoisted_past_a_requirement_in_its_loop(held):
     assert y.tobytes() in passed and y.tobytes() not in refused
 
 
+def a_guard_in_a_loop(x, y):
+    def step(i, carry):
+        return tc.narrow(carry[0] * x, 10), carry[1] + tc.reveal(y, to=carol)
+
+    return sum(tc.fori_loop(0, 2, step, (x * y, 0.0)))
+
+
+def a_hosts_check_of_a_revealed_value(x, y):
+    return tc.narrow(tc.reveal(x * y, to=alice), 10) * y
+
+
+def a_hosts_check_after_a_loop(x, y):
+    return tc.narrow(tc.fori_loop(0, 3, lambda i, z: z * z + 1, x), 10) * y
+
+
+def a_hosts_check_in_a_loop(x, y):
+    return tc.fori_loop(0, 3, lambda i, z: tc.narrow(z * z + 1, 10), x) * y
+
+
+def a_check_on_sharing(x, y):
+    return np.exp(tc.reveal(x * y / 100, to=alice)) * y
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        a_guard_in_a_loop,
+        a_hosts_check_of_a_revealed_value,
+        a_hosts_check_after_a_loop,
+        a_hosts_check_in_a_loop,
+        a_check_on_sharing,
+    ],
+)
+def test_a_later_reveal_waits_for_any_other_check(body):
+    @tc.computation(on=tc.replicated(*HOSTS), inputs={"x": alice, "y": bob})
+    def run(x, y):
+        return tc.reveal(body(x, y), to=alice), tc.reveal(y, to=carol)
+
+    y = np.float64(1234.5678)
+    passed, refused = received(run, "carol", y, np.full(3, 1e-3), np.arange(1.0, 4), "must")
+    assert y.tobytes() in passed and y.tobytes() not in refused
+
+
 def test_an_encrypted_reply_waits_for_the_evaluators_requirement():
     @tc.computation(on=tc.encrypted(bob, alice), inputs={"x": alice, "y": bob})
     def run(x, y):
@@ -142,16 +185,16 @@ def test_an_encrypted_reply_waits_for_the_evaluators_requirement():
     assert passed and not refused
 
 
-def received(run, name, y):
+def received(run, name, y, good=GOOD, bad=BAD, message=MESSAGE):
     """The bytes that reach a party in a run that passes, and in one that is refused."""
 
     def listen(rounds):
         heard[-1] += b"".join(x.tobytes() for xs in rounds[name].receives.values() for x in xs)
 
-    plan, inputs = run.prepare((GOOD, y), {})
+    plan, inputs = run.prepare((good, y), {})
     parties, heard = LocalParties(plan.compiled, tuned=False), [b""]
     parties.run(inputs, listen=listen)
     heard.append(b"")
-    with pytest.raises(tc.RangeError, match=MESSAGE):
-        parties.run(inputs | {"x": BAD}, listen=listen)
+    with pytest.raises(tc.RangeError, match=message):
+        parties.run(inputs | {"x": bad}, listen=listen)
     return heard

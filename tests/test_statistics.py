@@ -123,6 +123,30 @@ def test_small_weights_and_factors(dtype):
     agree([*cases, "f.prod(1), f[0].cumprod()"], inputs, units=16, dtype=dtype)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "top"), [(tc.fixed(40, 20), 1e12), (tc.fixed(24, 8), 1e7), (DEFAULT, 1e15)]
+)
+def test_large_values_do_not_magnify_the_rounding_of_public_ones(dtype, top):
+    def each(function, factors):
+        return tc.scan(lambda _, factor: (None, function(factor)), None, np.array(factors))[1]
+
+    def function(x, unit):
+        rates = [1.3 / top, -1.3 / top, 0]
+        return (
+            np.average(x, weights=[1, 1.3 / top]),
+            each(lambda rate: x * rate, rates),
+            each(lambda row: x @ row, np.transpose([rates, rates])),
+            each(lambda i: x * (1.3 / top * 0.9**i), [0, 1]),
+            each(lambda i: unit / (unit_size * 1.3e-6 * i), [1, 2]),
+        )
+
+    unit_size = 2.0**-dtype.fractional
+    inputs = np.array([0, top]), np.array(unit_size)
+    results = run_proved(computation_of(function, dtype=dtype, bounds=top), *inputs, tuned=False)
+    for result, expected in zip(results, function(*inputs), strict=True):
+        np.testing.assert_allclose(result, expected, rtol=8 * unit_size, atol=8 * unit_size)
+
+
 @pytest.mark.parametrize(("bound", "length"), [(2.0**24, 3), (256, 6), (256, 9), (2.0**15, 4)])
 def test_large_factors_do_not_magnify_the_rounding_of_small_ones(bound, length):
     small = held(bound ** (1 - length / 2) * np.array([1.3, -0.7]), DEFAULT)

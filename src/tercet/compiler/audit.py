@@ -8,15 +8,16 @@ A loop body or function is audited by itself, with all it reads taken as secret.
 each pass shows the receiver fresh uniform values, so it stands in its caller as one message with
 a mask of its own.
 
-A disclosure counts only for the receiver and the line that declare it, and only if it waits for a
-verdict on all the guards before it.
+A disclosure counts only for the receiver, line and kind that are declared, and only if it waits for
+a verdict on all the guards before it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
-from tercet.ir.disclosures import Disclosure
+from tercet.ir.disclosures import Disclosure, Incidental
 from tercet.ir.errors import AuditError
 from tercet.ir.graph import Graph, Node
 from tercet.ir.placements import EVERYONE
@@ -28,9 +29,13 @@ _OPENINGS = (*TELLING, "shuffled")
 _ENCRYPTION = {"encrypt", "evaluate", "decrypt"}
 _DEPTH = 3  # Masks are added last, so looking deeper into a sum would find no more.
 
+Entitled = dict[tuple[Source, bool], set[str]]  # By line, and by whether it is incidental.
+
 
 def audit(program: Graph, disclosures: Sequence[Disclosure]) -> None:
-    entitled = {(name, each.source) for each in disclosures for name in each.receivers}
+    entitled: Entitled = defaultdict(set)
+    for each in disclosures:
+        entitled[each.source, isinstance(each, Incidental)].update(each.receivers)
     graphs = program.graphs()
     digest_holders = {
         name
@@ -78,9 +83,7 @@ def _origin(node: Node) -> Node:
 
 
 class _Audit:
-    def __init__(
-        self, graph: Graph, entitled: set[tuple[str, Source]], digest_holders: set[str]
-    ) -> None:
+    def __init__(self, graph: Graph, entitled: Entitled, digest_holders: set[str]) -> None:
         self.graph, self.entitled, self.digest_holders = graph, entitled, digest_holders
         self.own: dict[Node, int] = {}  # One bit for each draw, loop and call.
         self.draws: dict[Node, int] = {}  # The bits of all that a node depends on.
@@ -112,11 +115,14 @@ class _Audit:
                 ],
             )
 
+    def may_learn(self, names: Iterable[str], node: Node, incidentally: bool = False) -> bool:
+        return self.entitled[node.source, incidentally].issuperset(names)
+
     def opened_by(self, node: Node) -> Iterator[Node]:
         """The last message of an opening: the named value less what its receiver holds."""
         if node.op not in ("decode", "open"):
             return
-        if not all((name, node.source) in self.entitled for name in node.holders):
+        if not self.may_learn(node.holders, node, incidentally=node.op == "open"):
             return
         value = node.args[0].args[0] if node.args[0].op == "unpack" else node.args[0]
         width = 64 if value is not node.args[0] else node.params[1]
@@ -171,7 +177,7 @@ class _Audit:
             case "reveal" if node.is_ring:
                 return node in self.openings
             case "reveal":
-                return (message.receiver, node.source) in self.entitled
+                return self.may_learn([message.receiver], node)
             case "shuffled":
                 return node in self.openings
             case "digest":
@@ -184,12 +190,12 @@ class _Audit:
                 return (
                     origin.op == "evaluate"
                     and self.is_freshly_seeded(origin, message.receiver)
-                    and (message.receiver, node.source) in self.entitled
+                    and self.may_learn([message.receiver], node)
                 )
             case "tags":
                 return (
                     origin.op == "tags"
-                    and (message.receiver, node.source) in self.entitled
+                    and self.may_learn([message.receiver], node, incidentally=True)
                     and self.is_secret_key(origin.args[0], message.receiver, 128)
                     and self.spends_decoded(origin.args[1], message.receiver)
                 )

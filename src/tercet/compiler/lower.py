@@ -60,7 +60,7 @@ class Lowering:
     def run(self) -> None:
         self.graph(self.program)
         self.circuit.program.results = [self.clear(node).node for node in self.program.results]
-        self.verdicts.settle()
+        self.verdicts.judge()
 
     def graph(self, graph: Graph) -> None:
         def is_last(node: Node) -> bool:  # Final reveals wait for one verdict, on all guards.
@@ -107,10 +107,7 @@ class Lowering:
             return self.secret_op(node)
         after = self.verdicts.settle() if node.op == "decrypt" else ()
         operands = list(map(self.clear, node.args))
-        value = lower_clear(self.circuit, self.placement, node, operands, after)
-        if node.op == "require":
-            self.verdicts.follow(value.node)
-        return value
+        return lower_clear(self.circuit, self.placement, node, operands, after)
 
     def define(self, node: Node, value: Value) -> None:
         """All uses of a value must see the same rounding, and should share its messages."""

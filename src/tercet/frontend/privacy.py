@@ -74,8 +74,8 @@ def _rounded(x: Tensor, fractional: int) -> Tensor:
     """For receivers other than its owner, since a full-length product can be factored."""
     if x.dtype.kind != "f":
         return x
-    with unpinned():
-        return as_tensor(np.rint(x * 2.0**fractional) * 2.0**-fractional)
+    with unpinned():  # Adding 0 clears the sign of a zero, which is that of the dropped bits.
+        return as_tensor(np.rint(x * 2.0**fractional) * 2.0**-fractional + 0.0)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from tercet.ir.errors import TraceError
-from tercet.ir.graph import Builder, Graph, Node
+from tercet.ir.graph import Builder, Node
 from tercet.ir.placements import (
     EVERYONE,
     NOBODY,
@@ -41,7 +41,6 @@ class Trace(Builder):
         self.secure = on if isinstance(on, Secure) else None
         self.parties = dict.fromkeys(on.names)
         self._branches: list[list[Node]] = []
-        self._requiring: set[Graph] = set()  # The loop bodies that hold a requirement.
         self.excuses: list[Any] = []  # If one of these flags is set, the present line is not meant.
 
     @contextmanager
@@ -78,19 +77,14 @@ class Trace(Builder):
         return self._branches[-1] if self._branches else None
 
     def add(self, op: str, *args: Any, **keywords: Any) -> Node:
-        if op in DISCLOSING and self._requiring.intersection(self._loops(self.scope)):
-            keywords["fresh_in"] = self.scope  # Hoisted, it would precede the requirement.
+        if op in DISCLOSING and self.scope.parent:
+            keywords["fresh_in"] = self.scope  # Hoisted, it would precede the loop's checks.
         node = super().add(op, *args, **keywords)
-        if op == "require":
-            self._requiring.update(self._loops(node.scope))
         if node.is_secret and isinstance(self.secure, Encrypted) and node.op not in _LINEAR:
             raise not_linear(f"the op {node.op!r}")
         for made in self._branches:
             made.append(node)
         return node
-
-    def _loops(self, scope: Graph) -> list[Graph]:
-        return [scope, *self._loops(scope.parent)] if scope.parent else []
 
     def join(self, placement: Placement) -> Holders:
         self.parties.update(dict.fromkeys(placement.names))

@@ -20,6 +20,10 @@ class Disclosure(NamedTuple):
         return f"{', '.join(self.receivers)}: {self.what}{where}"
 
 
+class Incidental(Disclosure):
+    """What a protocol shows on the way, such as a sort. It entitles nobody to a reveal."""
+
+
 class Check(NamedTuple):
     """A condition that stops the run when it fails: "`subject` must `condition`".
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tercet.expr import packing
-from tercet.ir.disclosures import Check, Disclosure
+from tercet.ir.disclosures import Check, Disclosure, Incidental
 from tercet.ir.graph import Builder, Graph, Node
 from tercet.ir.placements import EVERYONE, Holders, common
 from tercet.ir.types import RING, WIDEST, Array, Literal
@@ -90,7 +90,7 @@ class Circuit(Builder):
 
     def disclose_once(self, receivers: Sequence[str], what: str) -> None:
         """Declare what a protocol shows, however often the current line runs it."""
-        if (disclosure := Disclosure(tuple(receivers), what, self.source)) not in self.disclosures:
+        if (disclosure := Incidental(tuple(receivers), what, self.source)) not in self.disclosures:
             self.disclosures.append(disclosure)
 
     def send(self, x: Node, message: Message, after: Sequence[Node] = ()) -> Node:

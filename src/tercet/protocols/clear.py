@@ -13,7 +13,7 @@ import numpy as np
 from tercet.ir.calls import Hole, NumpyCall
 from tercet.ir.disclosures import Check
 from tercet.ir.graph import Node
-from tercet.ir.intervals import Interval, around_zero
+from tercet.ir.intervals import Interval
 from tercet.ir.placements import EVERYONE, Holders
 from tercet.ir.types import BOOL, FLOAT64, Array, Shape
 from tercet.protocols.circuit import Circuit, Message
@@ -37,6 +37,12 @@ class Clear:
     def array(self) -> Array | None:
         """The value, if it is known at compile time."""
         return self.node.params[0].array if self.node.op == "literal" else None
+
+    @property
+    def leading_zeros(self) -> int | None:
+        """The most that any element has after the point, if the bounds keep it away from 0."""
+        smallest = max(self.bounds.low, -self.bounds.high) if self.bounds else 0
+        return math.ceil(1 / smallest).bit_length() if smallest > 0 else None
 
 
 def integer_range(dtype: np.dtype[Any]) -> Interval[int]:
@@ -146,8 +152,9 @@ def require_inputs_visible(circuit: Circuit, x: Node, scale: int) -> None:
         if node.op == "input" and node.size:
             call = NumpyCall("peak", _peak, ((Hole(0), 2.0**-scale), {}), f"scale={scale}")
             peak = circuit.add("numpy", [node], (call,), FLOAT64, (), node.holders)
-            named = Clear(peak, input_name=node.params[0])
-            require_within(circuit, named, around_zero(Fraction(1)), scale)
+            check = _range_check(circuit, Clear(peak, input_name=node.params[0]), -1.0, 1.0)
+            check = check._replace(condition="not be so small that all of it is shared as zero")
+            _add_check(circuit, peak, (-1.0, 1.0, scale), check)
         elif node.op in ("view", "reshape", "take", "concatenate"):
             pending += [arg for arg in node.args if arg.dtype.kind == "f" and arg not in seen]
             seen.update(node.args)

@@ -49,6 +49,11 @@ def with_all_digits(trio: Trio, values: Array) -> Number:
     return encoded(trio, values, max(PRECISE_BITS - _exponent(values), trio.fixed.fractional))
 
 
+def within_bits(trio: Trio, values: Array, scale: int, bits: int) -> Number:
+    """At this scale, or the finest below it at which the largest element has no more `bits`."""
+    return encoded(trio, values, max(min(scale, bits - _exponent(values)), 0))
+
+
 def divisor_scale(trio: Trio, values: Array) -> int:
     """It keeps every digit that leaves room for a dividend of 2^integral at the same scale."""
     fixed = trio.fixed
@@ -68,14 +73,19 @@ def _exponent(values: Array) -> int:
     return math.frexp(float(np.abs(values.astype(np.float64)).max(initial=0)))[1]
 
 
+def ample_scale(x: Number, terms: int | None) -> int:
+    """At which rounding a factor of x moves the product by under a quarter of a unit."""
+    extra = x.trio.fixed.fractional + 1 + ((terms or 1) - 1).bit_length()
+    return max(x.bits - x.scale + extra, 0)
+
+
 def factor_scales(values: Array, x: Number, terms: int | None = None) -> tuple[int, int]:
     """The scales for a public factor of x: the least that is promised, and one that is ample.
 
-    The least keeps `fractional` significant bits: of each element, or of a matrix's largest. At
-    the ample one, rounding the factor moves the product by under a quarter of a unit.
+    The least keeps `fractional` significant bits: of each element, or of a matrix's largest.
     """
     fractional = x.trio.fixed.fractional
-    ample = max(x.bits - x.scale + fractional + 1 + ((terms or 1) - 1).bit_length(), 0)
+    ample = ample_scale(x, terms)
     sizes = np.abs(values[values != 0]).astype(np.float64)
     size = float(sizes.min(initial=1) if terms is None else sizes.max(initial=0))
     least = fractional - min(math.frexp(size)[1], 0)
@@ -85,11 +95,13 @@ def factor_scales(values: Array, x: Number, terms: int | None = None) -> tuple[i
 def as_factor(values: Array, x: Number, ring: int, terms: int | None = None) -> Number:
     """Encode a factor of x as precisely as is useful, and as the ring allows."""
     least, ample = factor_scales(values, x, terms)
-    largest = _exponent(values)
-    room = ring - 3 - x.bits - (terms or 0).bit_length() - largest
-    return encoded(
-        x.trio, values, min(max(least, min(ample, room)), max(_FACTOR_BITS - largest, 0))
-    )
+    room = factor_room(x, ring, terms) - _exponent(values)
+    return within_bits(x.trio, values, max(least, min(ample, room)), _FACTOR_BITS)
+
+
+def factor_room(x: Number, ring: int, terms: int | None) -> int:
+    """The bits that a factor of x can have, with no guard on x."""
+    return ring - 3 - x.bits - (terms or 0).bit_length()
 
 
 def bands(values: Array, x: Number) -> list[Array]:

@@ -14,7 +14,7 @@ from fractions import Fraction
 import numpy as np
 
 from tercet.ir.intervals import Interval, around_zero
-from tercet.ir.types import WIDEST
+from tercet.ir.types import WIDEST, Array
 from tercet.protocols import constants, long_products, powers, room
 from tercet.protocols.normalising import Normalised
 from tercet.protocols.numbers import Number, fits
@@ -74,10 +74,19 @@ def _finest_scale(terms: list[Number]) -> int:
     return min(_TOTAL_BITS - term.bits + term.scale for term in terms)
 
 
+def _factor_bits(x: Number) -> int:
+    """Few enough for two digits, and for the two regimes of `root_of_squares` to meet."""
+    return _TOTAL_BITS - x.trio.fixed.fractional - x.shape[1].bit_length() // 2
+
+
 def _factor(x: Number) -> Number:
-    """Narrow enough for two digits, and for the two regimes of `root_of_squares` to meet."""
-    x = within(x, _TOTAL_BITS - x.trio.fixed.fractional - x.shape[1].bit_length() // 2)
-    return x.exchanged()
+    return within(x, _factor_bits(x)).exchanged()
+
+
+def weights_of(x: Number, values: Array) -> Number:
+    """Public weights, whose rounding matters the more the larger x can be."""
+    scale = constants.ample_scale(x, x.shape[1])
+    return constants.within_bits(x.trio, values, scale, _factor_bits(x) - 1)
 
 
 def sum_of_products(x: Number, y: Number) -> Number:

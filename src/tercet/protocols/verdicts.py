@@ -20,9 +20,10 @@ class Unsettled:
 
     nodes: list[Node] = field(default_factory=list)  # They must have run before the verdict.
     guards: dict[int, None] = field(default_factory=dict)
-    verdict: tuple[Node, ...] = ()  # What an opening waits for: the last one, and requirements.
+    verdict: tuple[Node, ...] = ()  # What an opening waits for: the last one, and hosts' checks.
     opens: bool = False  # Whether anything in this scope waits for a verdict.
-    requires: bool = False  # Whether a host checks a requirement in it, in the clear.
+    checks: bool = False  # Whether a host checks a value in it, in the clear.
+    followed: int = 0  # How many of its nodes have been searched for such checks.
 
 
 class Verdicts:
@@ -30,6 +31,7 @@ class Verdicts:
         self.circuit, self.names = circuit, names
         self._scopes = {circuit.program: Unsettled()}  # Those that are being built.
         self._compared: set[tuple[Node, Node]] = set()
+        self._early: set[Node] = set()  # Values that follow from no message.
 
     def require_equal(self, first: Local, second: Local, check: Check) -> None:
         """Have the next verdict fail unless P0's words equal P1's. It costs no message.
@@ -56,9 +58,25 @@ class Verdicts:
         state.guards[guard] = None
 
     def settle(self) -> tuple[Node, ...]:
-        """Have P2 judge the guards so far. Whatever is opened must wait for the nodes returned."""
+        """What an opening must wait for, so that no failed check or guard before it lets it out.
+
+        A host's check of inputs alone comes before all messages. For another, an empty call divides
+        the schedule, so that it holds back the opening at no cost in messages.
+        """
+        scope = self.circuit.scope
+        state = self._scopes[scope]
+        if any(x.op == "check" and self._comes_late(x) for x in scope.nodes[state.followed :]):
+            self._wait_for(self.circuit.call(Graph(), ()))
+        state.opens, state.followed = True, len(scope.nodes)
+        self.judge()
+        if not state.verdict and scope.parent:
+            # The loop waits for the verdict on earlier guards, so no opening may be hoisted.
+            self._wait_for()
+        return state.verdict
+
+    def judge(self) -> None:
+        """Have P2 compare the digests of the guards so far."""
         circuit, state = self.circuit, self._scopes[self.circuit.scope]
-        state.opens = True
         if state.guards:
             seals, (p0, p1, p2) = [], self.names
             for name in p0, p1:
@@ -74,21 +92,17 @@ class Verdicts:
                     differ = circuit.send(differ, Message(p2, name, "verdict"))
             state.verdict = (circuit.add("verdict", [differ], (), BOOL, (), EVERYONE),)
             state.nodes, state.guards = [], {}
-        elif not state.verdict and circuit.scope.parent:
-            # The loop waits for the verdict on earlier guards, so no opening may be hoisted.
-            self._wait_for()
-        return state.verdict
 
-    def follow(self, checked: Node) -> None:
-        """Have later openings wait for a host's own check of a value, which they need not read.
-
-        A check of inputs alone comes before all messages. For another, an empty call divides the
-        schedule, so that it holds back the openings at no cost in messages.
-        """
-        scope = self.circuit.scope
-        self._scopes[scope].requires = True
-        if _comes_late(checked) and not scope.floor.is_conditional:  # That opens nothing.
-            self._wait_for(self.circuit.call(Graph(), ()))
+    def _comes_late(self, value: Node) -> bool:
+        """Whether it follows from a message, or from the result of a loop."""
+        pending, seen = [value], {value}
+        while pending:
+            if (node := pending.pop()).op in ("send", "result"):
+                return True
+            pending += [arg for arg in node.args if arg not in seen and arg not in self._early]
+            seen.update(node.args)
+        self._early |= seen
+        return False
 
     def _wait_for(self, *runs: Node) -> None:
         scope = self.circuit.scope
@@ -102,7 +116,8 @@ class Verdicts:
         with self.circuit.inside(body):
             yield state
             if state.opens:  # The next pass opens something too.
-                self.settle()
+                self.judge()
+        state.checks |= any(node.op == "check" for node in body.nodes)
         del self._scopes[body]
 
     def before(self, inner: Unsettled) -> tuple[Node, ...]:
@@ -116,17 +131,6 @@ class Verdicts:
         if inner.guards:
             state.nodes.append(run)
             state.guards.update(inner.guards)
-        if inner.requires:
-            state.requires = True
+        if inner.checks:
+            state.checks = True
             self._wait_for(run)
-
-
-def _comes_late(value: Node) -> bool:
-    """Whether it follows from a message, or from the result of a loop."""
-    pending, seen = [value], {value}
-    while pending:
-        if (node := pending.pop()).op in ("send", "result"):
-            return True
-        pending += [arg for arg in node.args if arg not in seen]
-        seen.update(node.args)
-    return False

@@ -59,20 +59,22 @@ def _factors(
     # An element-wise factor is worth the widest ring; a matrix product would be far slower.
     ring = op.trio.fixed.ring
     if y.array is None:
-        return room.finished(x), _running_factor(op, y)
+        x = room.finished(x)
+        return x, _running_factor(op, y, x, ring if terms else WIDEST, terms)
     factor = constants.as_factor(y.array, x, ring if terms else WIDEST, terms)
     if x.scale > op.trio.fixed.fractional and x.bits + factor.bits + 2 > ring:
         return _factors(op, room.finished(x), y, terms)
     return x, factor
 
 
-def _running_factor(op: Op, y: Clear) -> Number:
-    """A public factor that only a run computes, such as a falling learning rate."""
-    fractional = op.trio.fixed.fractional
-    scale = 2 * fractional
-    if y.bounds and (smallest := max(y.bounds.low, -y.bounds.high)) > 0:
-        scale = fractional + min(math.ceil(1 / smallest).bit_length(), 2 * fractional)
-    largest = math.ceil(y.bounds.magnitude).bit_length() if y.bounds else op.trio.fixed.integral
+def _running_factor(op: Op, y: Clear, x: Number, ring: int, terms: int | None) -> Number:
+    """A public factor of x that only a run computes, such as a falling learning rate."""
+    fractional, ample = op.precision, constants.ample_scale(x, terms)
+    largest = math.frexp(y.bounds.magnitude)[1] if y.bounds else op.trio.fixed.integral
+    if (zeros := y.leading_zeros) is not None:
+        scale = min(fractional + zeros, max(3 * fractional, ample))
+    else:
+        scale = max(2 * fractional, min(ample, constants.factor_room(x, ring, terms) - largest))
     return op.shared(y, max(min(scale, constants.PRECISE_BITS - largest), fractional))
 
 

@@ -42,8 +42,8 @@ class Op:
             return x
         largest = x.bounds.magnitude if x.bounds else 2**self.trio.fixed.integral
         spare = constants.PRECISE_BITS - math.ceil(largest).bit_length()
-        scale = max(min(2 * self.precision + 8, 64, spare), self.precision)
-        return self.shared(x, scale)
+        wanted = max(min(2 * self.precision + 8, 64), self.precision + (x.leading_zeros or 0))
+        return self.shared(x, max(min(wanted, spare), self.precision))
 
     def shared(self, x: Clear, scale: int | None = None) -> Number:
         number = sharing.share(self.trio, x, scale)

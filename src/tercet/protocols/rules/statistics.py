@@ -51,7 +51,10 @@ def norm(op: Op, x: Number) -> Number:
 
 @rule("weighted_sum", elementwise=False, public=True)
 def weighted_sum(op: Op, x: Number | Clear, weights: Number | Clear) -> Number:
-    return moments.sum_of_products(op.number(x), op.precise(weights))
+    x = op.number(x)
+    if isinstance(weights, Clear) and weights.array is not None:
+        weights = moments.weights_of(x, weights.array)
+    return moments.sum_of_products(x, op.number(weights))
 
 
 @rule("product", elementwise=False, by_rows=True, large=True)
