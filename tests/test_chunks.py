@@ -142,6 +142,11 @@ def test_a_bad_input_is_refused_before_its_first_chunk_is_sent(tiny_chunks):
     assert not rounds
 
 
+def test_the_overflow_check_of_a_sum_runs_in_chunks():
+    x = np.broadcast_to(np.int64(0), 10**8)
+    assert joint(lambda x, y: x + y).explain(x, x).memory["alice"] < 40 * x.size
+
+
 def test_a_sort_holds_the_orders_of_just_one_pass():
     def scratch(bound):
         x = np.broadcast_to(0.0, 10**5)

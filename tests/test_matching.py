@@ -236,3 +236,18 @@ def test_a_hosts_mask_discloses_its_count_and_nothing_more():
 def test_a_size_cannot_change_what_is_disclosed(function, reason):
     with pytest.raises(tc.TraceError, match=reason):
         tc.computation(on=mpc, inputs={"x": alice})(function)(np.array([1.0, -1.0]))
+
+
+def test_a_size_in_a_loop_is_found_before_it_unless_a_requirement_comes_first():
+    @tc.computation(on=mpc, inputs={"x": alice, "y": bob})
+    def job(x, y, requires):
+        def step(i, total):
+            if requires:
+                tc.require(total > 0, "the total must be positive")
+            return total + (x[x > 1] * y).sum()
+
+        return tc.reveal(tc.fori_loop(0, 2, step, y), to=carol)
+
+    assert job(np.array([1.0, 2, 3]), 2.0, False) == 22
+    with pytest.raises(tc.TraceError, match="within a loop"):
+        job(np.array([1.0, 2, 3]), 2.0, True)

@@ -134,7 +134,7 @@ def test_large_values_do_not_magnify_the_rounding_of_public_ones(dtype, top):
         rates = [1.3 / top, -1.3 / top, 0]
         return (
             np.average(x, weights=[1, 1.3 / top]),
-            each(lambda rate: x * rate, rates),
+            each(lambda rate: x * rate, [*rates, 1]),
             each(lambda row: x @ row, np.transpose([rates, rates])),
             each(lambda i: x * (1.3 / top * 0.9**i), [0, 1]),
             each(lambda i: unit / (unit_size * 1.3e-6 * i), [1, 2]),

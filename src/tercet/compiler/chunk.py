@@ -22,7 +22,7 @@ from tercet.protocols.rules import RULES
 
 LARGEST_WHOLE = 2**21  # Elements. Each chunk repeats the rounds, so smaller values are left whole.
 CHUNK = 2**19
-_FREE = ("reshape", "convert", "add", "subtract", "negative")  # They round and send nothing.
+_EXACT = ("reshape", "convert", "add", "subtract", "negative")  # They round nothing.
 _SPREADS = ("variance", "standard_deviation")
 _POOLED = ("sum", "max", "min", *_SPREADS)
 
@@ -67,7 +67,7 @@ def _stages(graph: Graph, uses: Uses) -> list[_Stage]:
             stage.rows = math.gcd(stage.rows, _lead(arg)) if _is_cut(member, arg) else stage.rows
         if (
             stage.rows > 2
-            and any(x.op not in _FREE for x in stage.members)
+            and not all(map(_is_free, stage.members))
             and not any(arg in uses.discardable for _, arg in read)  # Its failures must follow it.
             and not any(arg.op == "literal" and _is_cut(x, arg) for x, arg in read)
         ):
@@ -88,10 +88,15 @@ def _absorb(stage: _Stage, node: Node, uses: Uses) -> None:
         stage.rows = rows
 
 
+def _is_free(node: Node) -> bool:
+    """Whether it sends nothing. An integer is compared with the ends of its dtype."""
+    return node.op == "reshape" or (node.op in _EXACT and node.dtype.kind == "f")
+
+
 def _is_exact(node: Node, depth: int = 8) -> bool:
     if not node.is_secret:
         return True
-    return depth > 0 and node.op in _FREE and all(_is_exact(x, depth - 1) for x in node.args)
+    return depth > 0 and node.op in _EXACT and all(_is_exact(x, depth - 1) for x in node.args)
 
 
 def _axis(shape: Shape) -> int:

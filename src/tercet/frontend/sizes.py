@@ -15,8 +15,9 @@ from tercet.frontend.tensor import Tensor
 from tercet.frontend.trace import DISCLOSING, current, describe
 from tercet.ir.calls import Hole, NumpyCall
 from tercet.ir.errors import TraceError
-from tercet.ir.graph import Node
+from tercet.ir.graph import Graph, Node
 from tercet.ir.placements import EVERYONE, unpinned
+from tercet.ir.source import user_line
 from tercet.ir.types import INT64
 
 
@@ -32,7 +33,10 @@ def disclosed_size(count: Tensor, most: int, what: str) -> int:
     trace = current()
     if count.node not in trace.sizes:
         _require_repeatable(count.node)
-        size = record("reveal", [count], (what,), INT64, (), EVERYONE).node
+        trace.source = user_line()
+        size = trace.add(
+            "reveal", [count.node], (what,), INT64, (), EVERYONE, fresh_in=trace.program
+        )
         if trace.known_sizes is None:
             trace.sizes[count.node] = size, most
         elif len(trace.sizes) < len(trace.known_sizes):
@@ -56,9 +60,19 @@ def places_of(mask: Tensor) -> list[Any]:
     return [record("numpy", [mask], (call,), INT64, (size,), mask.node.holders) for call in calls]
 
 
+def _follows_requirement(scope: Graph) -> bool:
+    """In a loop that is being traced. A size is found outside the loop, and would overtake it."""
+    if scope.parent is None:
+        return False
+    nodes = (node for graph in scope.graphs() for node in graph.nodes)
+    return any(node.op == "require" for node in nodes) or _follows_requirement(scope.parent)
+
+
 def _require_repeatable(count: Node) -> None:
     """Each stage starts again from the inputs, so nothing before a size may be random or shown."""
-    if count.scope.parent or current().scope.floor.parent or current().open_branch is not None:
+    trace = current()
+    is_conditional = trace.scope.floor.parent or trace.open_branch is not None
+    if count.scope.parent or is_conditional or _follows_requirement(trace.scope):
         raise TraceError(
             "a size cannot depend on the data within a loop or a branch; keep the shape, as in "
             "np.where(mask, x, 0)"

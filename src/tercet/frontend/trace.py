@@ -77,8 +77,8 @@ class Trace(Builder):
         return self._branches[-1] if self._branches else None
 
     def add(self, op: str, *args: Any, **keywords: Any) -> Node:
-        if op in DISCLOSING and self.scope.parent:
-            keywords["fresh_in"] = self.scope  # Hoisted, it would precede the loop's checks.
+        if op in DISCLOSING and self.scope.parent:  # Hoisted, it would precede the loop's checks.
+            keywords.setdefault("fresh_in", self.scope)
         node = super().add(op, *args, **keywords)
         if node.is_secret and isinstance(self.secure, Encrypted) and node.op not in _LINEAR:
             raise not_linear(f"the op {node.op!r}")

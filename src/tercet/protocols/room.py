@@ -136,6 +136,11 @@ def times(x: Number, y: Number, scale: int) -> Number:
     return wide_product(within(x, 2 * (_DIGIT_PRODUCT - y.bits)), y, scale)
 
 
+def widest_factor(x: Number) -> int:
+    """In bits. Its element-wise product with x takes at most one cut."""
+    return max(2 * (_DIGIT_PRODUCT - x.bits), _DIGIT_PRODUCT - (x.bits + 1) // 2)
+
+
 def _fits_whole(x: Number, y: Number, terms: int, carry: Number | None = None) -> bool:
     interval = (x.interval * y.interval).times(terms)
     return fits(interval + carry.interval if carry else interval)

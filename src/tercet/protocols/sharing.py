@@ -116,14 +116,9 @@ def opened(x: Shares, receiver: str, form: str) -> Local:
         return held
     for sender in first, second:
         if receiver in trio.all and all(sender in at for at in missing):
-            return held.combine(x.plus, _sent(x.total(*missing), receiver, form, sender, after))
+            return held.combine(x.plus, x.total(*missing).send(receiver, form, sender, after))
     mask = trio.circuit.draw(frozenset([first, second]), x.size)
     one = x.total(*(at for at in missing if first in at)).combine(x.minus, mask)
     other = x.total(*(at for at in missing if first not in at)).combine(x.plus, mask)
     one = one.send(receiver, "masked", first, after)
-    return held.combine(x.plus, one).combine(x.plus, _sent(other, receiver, form, second, after))
-
-
-def _sent(x: Local, receiver: str, form: str, sender: str, after: Sequence[Node]) -> Local:
-    """An outside owner may know a part already, from the masks of its own input."""
-    return x if receiver in x.holders else x.send(receiver, form, sender, after)
+    return held.combine(x.plus, one).combine(x.plus, other.send(receiver, form, second, after))

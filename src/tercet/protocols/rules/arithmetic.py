@@ -60,21 +60,23 @@ def _factors(
     ring = op.trio.fixed.ring
     if y.array is None:
         x = room.finished(x)
-        return x, _running_factor(op, y, x, ring if terms else WIDEST, terms)
+        return x, _running_factor(op, y, x, terms)
     factor = constants.as_factor(y.array, x, ring if terms else WIDEST, terms)
     if x.scale > op.trio.fixed.fractional and x.bits + factor.bits + 2 > ring:
         return _factors(op, room.finished(x), y, terms)
     return x, factor
 
 
-def _running_factor(op: Op, y: Clear, x: Number, ring: int, terms: int | None) -> Number:
+def _running_factor(op: Op, y: Clear, x: Number, terms: int | None) -> Number:
     """A public factor of x that only a run computes, such as a falling learning rate."""
     fractional, ample = op.precision, constants.ample_scale(x, terms)
     largest = math.frexp(y.bounds.magnitude)[1] if y.bounds else op.trio.fixed.integral
     if (zeros := y.leading_zeros) is not None:
         scale = min(fractional + zeros, max(3 * fractional, ample))
     else:
-        scale = max(2 * fractional, min(ample, constants.factor_room(x, ring, terms) - largest))
+        ring = op.trio.fixed.ring
+        bits = constants.factor_room(x, ring, terms) if terms else room.widest_factor(x)
+        scale = max(2 * fractional, min(ample, bits - largest))
     return op.shared(y, max(min(scale, constants.PRECISE_BITS - largest), fractional))
 
 
