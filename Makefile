@@ -1,6 +1,7 @@
 # Every target installs what it needs into .venv. Choose the interpreter with PYTHON=.
-PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11 python; do \
-	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
+# 3.14 comes first, since the tests compare with ONNX Runtime, which has no build for 3.15.
+PYTHON ?= $(shell for python in python3.14 python3 python3.15; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 14))' 2>/dev/null \
 	&& echo $$python && break; done)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
@@ -30,7 +31,7 @@ benchmark: .venv/installed
 
 # pip is the last thing that venv writes, so an interrupted set-up starts again.
 $(BIN)/pip:
-	$(or $(PYTHON),$(error Tercet needs Python 3.11 or later; name it with PYTHON=)) -m venv .venv
+	$(or $(PYTHON),$(error Tercet needs Python 3.14 or later; name it with PYTHON=)) -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/pip
 	$(INSTALL) .

@@ -1,7 +1,5 @@
 """Draw the ratios that `run.py` measured. It needs the extra `plot`."""
 
-from __future__ import annotations
-
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 

@@ -4,8 +4,6 @@ Needs `pip install iree-base-compiler iree-base-runtime`. IREE is compiled for t
 its faster driver counts, with or without threads. The exit status is 1 if a result is wrong.
 """
 
-from __future__ import annotations
-
 import statistics
 import sys
 import timeit

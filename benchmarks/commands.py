@@ -5,8 +5,6 @@ sums the columns at their owner, so that the time is the command's own and not a
 `predict` and the large result share every cell. Below 1e6 cells, a first run warms the caches.
 """
 
-from __future__ import annotations
-
 import argparse
 import os
 import re

@@ -4,8 +4,6 @@ Tercet's time covers keys, encryption, the product, flooding and decryption. Ten
 encryption, the product and decryption, and leaves out its keys. Both use the same threads.
 """
 
-from __future__ import annotations
-
 import argparse
 import timeit
 from collections.abc import Callable

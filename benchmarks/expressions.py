@@ -4,8 +4,6 @@ Each call makes a new result. numexpr is called through its compiled `NumExpr` o
 quicker than `evaluate`. A figure is the best of many calls, taken in turns.
 """
 
-from __future__ import annotations
-
 import argparse
 import functools
 import statistics

@@ -1,7 +1,5 @@
 """Time the example's first call in a fresh process, with an empty kernel cache and a warm one."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 import sys

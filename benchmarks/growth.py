@@ -4,8 +4,6 @@ The peak is that of all three parties in one process, with their inputs and with
 `explain` predicts it.
 """
 
-from __future__ import annotations
-
 import ctypes
 import gc
 import multiprocessing

@@ -4,8 +4,6 @@ Each case runs in a fresh process. The time is that of the first call, from fram
 and the memory is the process's peak, the frames included. Half of the keys are in both tables.
 """
 
-from __future__ import annotations
-
 import resource
 import subprocess
 import sys

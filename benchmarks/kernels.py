@@ -7,8 +7,6 @@ A figure is the best of many calls: processor time on one thread, else elapsed t
 gets both matrices at each call, and makes a new result.
 """
 
-from __future__ import annotations
-
 import argparse
 import functools
 import os

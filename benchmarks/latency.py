@@ -4,8 +4,6 @@ A round takes at most half a round trip. The set-up and the closing word add fou
 can fall short of that, since a round in which only the dealer speaks holds nobody up.
 """
 
-from __future__ import annotations
-
 import argparse
 import asyncio
 import contextlib

@@ -8,8 +8,6 @@ one thread, with its checks and a new result. SEAL transforms a ciphertext's pol
 one call, whose time is divided among them. The two take turns, and their results are compared.
 """
 
-from __future__ import annotations
-
 import argparse
 import functools
 import time

@@ -1,7 +1,5 @@
 """A cluster on this machine, for benchmarks over TLS."""
 
-from __future__ import annotations
-
 import socket
 import subprocess
 import sys

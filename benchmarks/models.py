@@ -6,8 +6,6 @@ model's secure matrix products alone: the same shapes, types and owners, with no
 Embedding look-ups do not count as products.
 """
 
-from __future__ import annotations
-
 import argparse
 import collections
 import functools

@@ -4,8 +4,6 @@ Times drift between runs, so each target is a ratio to SPU timed in the same run
 is 1 if a result is wrong or a driver fails.
 """
 
-from __future__ import annotations
-
 import argparse
 import json
 import os

@@ -1,7 +1,5 @@
 """Find or set up SPU's own environment: it needs an older Python and NumPy than Tercet does."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import subprocess

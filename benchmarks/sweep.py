@@ -4,8 +4,6 @@ The calls are those of the table that the tests run. Inputs come from outside th
 operand is a full secret. A size is the number of elements of a vector, or of an odd-shaped matrix.
 """
 
-from __future__ import annotations
-
 import argparse
 import math
 import re

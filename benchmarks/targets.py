@@ -1,7 +1,5 @@
 """What each workload must reach."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

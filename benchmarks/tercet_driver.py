@@ -4,8 +4,6 @@ One call is: share the inputs, run with the range checks on, reveal to the first
 `run.py` starts this in a fresh process with an empty kernel cache.
 """
 
-from __future__ import annotations
-
 import argparse
 import json
 import multiprocessing

@@ -150,7 +150,9 @@ def public_matmul(u, x, y):
 
 
 def in_order(u, x):
-    return list(map(Interval, sorted(cell.low for cell in x), sorted(cell.high for cell in x)))
+    return list(
+        map(Interval, sorted(cell.low for cell in x), sorted(cell.high for cell in x), strict=True)
+    )
 
 
 def repeated(position, length):

@@ -152,7 +152,7 @@ class Program:
         try:
             with np.errstate(all="ignore"):
                 dtype = eval(line.expression, {"np": np, "tc": tc}, stand_ins).dtype
-        except (OverflowError, TypeError):  # NumPy does not take these operands either.
+        except OverflowError, TypeError:  # NumPy does not take these operands either.
             return None
         operation = line.operation
         operands = [

@@ -164,7 +164,10 @@ def evaluate(build, sizes, *columns, processor=None):
     operands = [Operand("dense", size) for size in (*sizes, 16)]
     sink = Sink("store", len(sizes), build(*itertools.starmap(limbs, enumerate(sizes))))
     kernel = Loop(*loop.linearise(operands, [sink]), len(columns[0]))
-    data = [*map(packing.from_integers, columns, sizes), np.zeros(16 * kernel.count, np.uint8)]
+    data = [
+        *map(packing.from_integers, columns, sizes, strict=True),
+        np.zeros(16 * kernel.count, np.uint8),
+    ]
     if processor:
         data = run_tuned(kernel, processor, data, spill=WRITE_SLACK)
     else:

@@ -93,7 +93,7 @@ def agree(cases, dtype, run=proved, **settings):
 def _has_whole_result(row, operands, limits):
     try:
         (result,) = evaluated(row.call, {k: np.array([int(x)], object) for k, x in operands})
-    except (ZeroDivisionError, ValueError):
+    except ZeroDivisionError, ValueError:
         return False
     return not isinstance(result, float) and limits.min <= int(result) <= limits.max
 

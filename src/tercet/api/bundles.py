@@ -1,7 +1,5 @@
 """Inputs that are several arrays under a public outline, such as a table or a model."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any

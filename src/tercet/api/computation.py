@@ -1,12 +1,11 @@
 """A function that several parties run together."""
 
-from __future__ import annotations
-
 import enum
 import functools
 import inspect
 import threading
 import types
+from annotationlib import Format
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
@@ -54,7 +53,8 @@ class Computation:
         functools.update_wrapper(self, function)
         self.function, self.on = function, on
         self.name: str = getattr(function, "__name__", "computation")
-        self.signature = inspect.signature(function)
+        # Annotations play no part, and may name what is imported only for a type checker.
+        self.signature = inspect.signature(function, annotation_format=Format.FORWARDREF)
         self.inputs = {name: x if isinstance(x, Input) else Input(x) for name, x in inputs.items()}
         for name in self.inputs:
             parameter = self.signature.parameters.get(name)

@@ -1,7 +1,5 @@
 """What a computation discloses and costs, for the person who has to approve it."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections import Counter

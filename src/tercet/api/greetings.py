@@ -1,7 +1,5 @@
 """What a party tells its peers of a job and of its inputs, before any data moves."""
 
-from __future__ import annotations
-
 import hashlib
 import inspect
 from typing import Any

@@ -1,7 +1,5 @@
 """Who owns a parameter, and the values that are given for it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """One organisation's side of runs over the network."""
 
-from __future__ import annotations
-
 import contextlib
 import inspect
 import math

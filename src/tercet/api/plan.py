@@ -1,7 +1,5 @@
 """A computation traced and compiled for one set of shapes, dtypes and public arguments."""
 
-from __future__ import annotations
-
 import inspect
 import os
 import threading

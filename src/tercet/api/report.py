@@ -1,7 +1,5 @@
 """The range that each line used on sample data, and the precision that it lost."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -125,7 +123,9 @@ class Report:
             rows.append([*line.cells(), str(line.source), text])
         *widths, place, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
         return [
-            "  ".join(["", *map(str.rjust, row, widths), row[-2].ljust(place), row[-1]]).rstrip()
+            "  ".join(
+                ["", *map(str.rjust, row, widths, strict=False), row[-2].ljust(place), row[-1]]
+            ).rstrip()
             for row in rows
         ]
 

@@ -1,7 +1,5 @@
 """What a traced function returned, with holes that the outputs of a run fill."""
 
-from __future__ import annotations
-
 import copy
 import functools
 from collections.abc import Callable, Mapping

@@ -4,8 +4,6 @@ It knows no arithmetic: a secret is made by repeating the NumPy call that the us
 primitive needs nothing here. The steps inside such a call have no value.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -65,7 +63,7 @@ class Shadow:
                 value = origin.call(*map(_widened, operands))
             elif (value := self._without_origin(node, operands)) is None:
                 return None
-        except (ValueError, IndexError, ArithmeticError):  # NumPy refuses these values too.
+        except ValueError, IndexError, ArithmeticError:  # NumPy refuses these values too.
             return None
         return np.asarray(value).astype(node.dtype, copy=False).reshape(node.shape)
 

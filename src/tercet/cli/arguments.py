@@ -1,7 +1,5 @@
 """Turn NAME=VALUE words into a computation's arguments."""
 
-from __future__ import annotations
-
 import ast
 import os
 import re
@@ -108,7 +106,7 @@ def _literal(name: str, text: str) -> Any:
     if "," not in text or text[0] in "[({'\"":
         try:
             return ast.literal_eval(text)
-        except (SyntaxError, ValueError, TypeError):
+        except SyntaxError, ValueError, TypeError:
             pass
     raise InputError(
         f"cannot read {name}={text}: write a number such as 50 or 0.5, a list such as [1,2], "

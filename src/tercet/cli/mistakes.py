@@ -1,7 +1,5 @@
 """Show a user's mistake as a message. Only a fault in Tercet gets a traceback."""
 
-from __future__ import annotations
-
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager

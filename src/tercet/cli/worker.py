@@ -167,7 +167,7 @@ def _require_grpc() -> None:
 @contextlib.contextmanager
 def _calling(
     name: str, cluster: Path, key: Path | None, certificate: Path | None
-) -> Iterator["Client"]:
+) -> Iterator[Client]:
     with reported(""):
         _require_grpc()
         from tercet.worker import Client
@@ -176,14 +176,14 @@ def _calling(
             yield client
 
 
-def _check_out(run: "RemoteRun", out: Path | None) -> None:
+def _check_out(run: RemoteRun, out: Path | None) -> None:
     if out:
         check_folder(out)
         if not run.sharing:
             raise InputError(f"no operator lets this caller fetch results of {run.job}; omit --out")
 
 
-def _finish(run: "RemoteRun", out: Path | None, *, stop_on_interrupt: bool) -> None:
+def _finish(run: RemoteRun, out: Path | None, *, stop_on_interrupt: bool) -> None:
     try:
         with progress_bar(run.job) as progress:
             run.wait(progress)
@@ -202,7 +202,7 @@ def _finish(run: "RemoteRun", out: Path | None, *, stop_on_interrupt: bool) -> N
         typer.echo(f"Done. Each receiver has its results in its folder {run.job}/{run.name}")
 
 
-def _show(job: str, statuses: list["Status"]) -> None:
+def _show(job: str, statuses: list[Status]) -> None:
     for run, at_workers in itertools.groupby(statuses, lambda status: status.run):
         typer.echo("\n  ".join([run, *map(str, at_workers)]))
     if not statuses:

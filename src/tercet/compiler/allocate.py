@@ -1,7 +1,5 @@
 """Plan memory: storages that are never live together share it."""
 
-from __future__ import annotations
-
 import bisect
 import itertools
 from collections import defaultdict

@@ -12,8 +12,6 @@ A disclosure counts only for the receiver, line and kind that are declared, and 
 a verdict on all the guards before it.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 

@@ -3,8 +3,6 @@
 Nothing relies on them unchecked: a value is checked against its bounds when it is shared.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 import operator

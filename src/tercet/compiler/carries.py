@@ -1,7 +1,5 @@
 """A loop is lowered once, so each carry needs one scale and one interval for all passes."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any, NamedTuple
 

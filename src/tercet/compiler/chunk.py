@@ -4,8 +4,6 @@ A stage ends in one op, and takes in each op before it that only the stage reads
 stacked; or, if it reduces the rows, the chunks' partial results are, and are then pooled.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """NumPy's element-wise calls as `expr` trees, with NumPy's promotion and meaning."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -78,7 +76,9 @@ def _of_ufunc(ufunc: np.ufunc, args: Sequence[Any], dtype: np.dtype[Any]) -> Exp
     if ufunc not in _UFUNCS:
         return None
     given = (type(x) if type(x) in (int, float) else getattr(x, "dtype", BOOL) for x in args)
-    return apply(_UFUNCS[ufunc], *map(_typed, args, ufunc.resolve_dtypes((*given, None))))
+    return apply(
+        _UFUNCS[ufunc], *map(_typed, args, ufunc.resolve_dtypes((*given, None)), strict=False)
+    )
 
 
 def _power(x: Expr, exponent: Any) -> Expr | None:

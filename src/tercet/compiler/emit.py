@@ -1,7 +1,5 @@
 """Write one party's bytecode from the schedule."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

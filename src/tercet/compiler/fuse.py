@@ -1,7 +1,5 @@
 """Group a party's element-wise work between two rounds into loops with several outputs."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -4,8 +4,6 @@ A call joins the loop of its readers if they are all in one, so nothing is compu
 transpositions and broadcasts of what a loop reads become strides, and are not copied.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 import numpy as np

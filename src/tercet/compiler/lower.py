@@ -1,7 +1,5 @@
 """Lower the logical graph to what each host computes and sends."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace

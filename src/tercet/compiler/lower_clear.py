@@ -1,7 +1,5 @@
 """Lower an op whose result is clear, and find the bounds of that result."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """Give every draw its own stretch of the AES counter, as if all loops and calls were unrolled."""
 
-from __future__ import annotations
-
 from tercet.expr.loop import blocks_used
 from tercet.expr.wide import limb_count
 from tercet.ir.graph import Graph, Node

@@ -1,7 +1,5 @@
 """The passes in order, and what comes out of them."""
 
-from __future__ import annotations
-
 import functools
 import gc
 import hashlib

@@ -5,8 +5,6 @@ nothing and changes none of the protocol's choices; it only keeps all 128 bits o
 The usual lowering cannot make a probe, and a probed program has no digest for peers to agree on.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections import deque

@@ -6,8 +6,6 @@ and a value is computed in the kernel that uses it. A party computes only what i
 calls divide a graph into segments, which run one after another.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """Choose the kernel for each op of the host graph that is not element-wise."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -48,7 +46,7 @@ def instructions(
         ):
             sides = [Residues(layout, side, x.itemsize) for side, x in enumerate(sources)]
             planes = [new(kernel.extents[1].length, 2) for kernel in sides]
-            steps = list(map(Apply, sides, zip(sources, planes, strict=True)))
+            steps = list(map(Apply, sides, zip(sources, planes, strict=True), strict=True))
             return [*steps, Apply(ResidueProduct(layout, target.itemsize), (*planes, target))]
     if node.op == "concatenate":
         (outer,), start, steps = node.params, 0, []

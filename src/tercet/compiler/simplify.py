@@ -5,8 +5,6 @@ each value, and with it each mask and message, has to be. Above its width a valu
 but for the ops that are known to be narrow: those hold zeros there.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from tercet.ir.graph import Graph, Node

@@ -1,7 +1,5 @@
 """How the values of a logical graph are used, which decides how they are lowered."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 

@@ -5,8 +5,6 @@
 Functions have C's meanings, and Python's operators have NumPy's.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -5,8 +5,6 @@ and gives two little-endian words. A digest is the XOR of the encryptions of (po
 little-endian words, over positions that are never used twice.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from tercet.ir.types import Array

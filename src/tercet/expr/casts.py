@@ -1,7 +1,5 @@
 """Conversions that are defined for every value, from the bare instructions that are not."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Quotients and remainders in vectors. An integer divided by 0 gives 0, and so does its rest."""
 
-from __future__ import annotations
-
 from tercet.expr.maths.floats import SINGLE, Format
 from tercet.expr.tree import Expr, apply, cast, convert, rarely, select
 from tercet.ir.types import FLOAT64

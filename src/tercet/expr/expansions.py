@@ -1,7 +1,5 @@
 """The ops that are trees of other ops, so that every renderer gets them from one place."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Sequence
 
 import numpy as np

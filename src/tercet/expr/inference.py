@@ -1,7 +1,5 @@
 """Give a user's trees the types of the arrays that they are run on."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What each element-wise op of a party is, as trees over machine words."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Render trees as LLVM text with explicit vectors."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

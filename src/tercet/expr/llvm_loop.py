@@ -1,7 +1,5 @@
 """Render a fused loop as a routine."""
 
-from __future__ import annotations
-
 import itertools
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A fused loop: trees over the elements of some operands, and what to do with their values."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass

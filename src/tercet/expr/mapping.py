@@ -1,7 +1,5 @@
 """Run users' trees on NumPy arrays."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import operator

@@ -1,7 +1,5 @@
 """The references of the ops that NumPy lacks or defines otherwise."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """Render trees as statements of OpenCL C, which compute one element for each work item."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

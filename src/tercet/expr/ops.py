@@ -8,8 +8,6 @@ matching boolean vector type, {h} the vector of the elements' halves, {s} the su
 intrinsic, {bits} the width of an element, and $0, $1, ... are the results of earlier instructions.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """How ring elements lie in memory and on the wire: little-endian integers of 1 to 16 bytes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Trees as text."""
 
-from __future__ import annotations
-
 import hashlib
 
 from tercet.expr.tree import Expr, from_pattern, literal_value, rows

@@ -1,7 +1,5 @@
 """What a fused loop means, in plain NumPy."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -5,8 +5,6 @@ many loops of a long program that do little work. A driver takes the elements in
 each step on the loop's operands and on temporaries in the scratch, one for each limb of a value.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Sequence

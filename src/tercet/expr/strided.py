@@ -5,8 +5,6 @@ loop at each operand whose tile is dense or constant, and copies the others thro
 So a tree is compiled once, however its operands lie.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Immutable element-wise expression trees."""
 
-from __future__ import annotations
-
 import math
 import struct
 import threading
@@ -133,7 +131,7 @@ class Expr:
 def require_type(dtype: Any) -> np.dtype[Any]:
     try:
         found: np.dtype[Any] = np.dtype(dtype)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ExpressionError(f"{dtype!r} is not a NumPy type") from None
     if dtype is None or found.kind not in "biuf" or found.itemsize > 8:
         raise ExpressionError(

@@ -3,8 +3,6 @@
 A missing limb is zero. Each function returns `count` limbs, or fewer where the rest are zero.
 """
 
-from __future__ import annotations
-
 from tercet.expr.tree import Expr, apply, argument, cast, constant, select
 from tercet.ir.types import UINT64
 

@@ -1,7 +1,5 @@
 """Assigning by index. A value never changes in the graph, so each assignment builds a new one."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -3,8 +3,6 @@
 Only one host may know which way a run goes, so they are real jumps only on that host's values.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any

@@ -1,7 +1,5 @@
 """Ordinary NumPy on values that a host holds in the clear."""
 
-from __future__ import annotations
-
 import functools
 import warnings
 from collections.abc import Callable, Sequence

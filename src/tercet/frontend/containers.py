@@ -1,7 +1,5 @@
 """Containers, such as tables, that stand for an array where one is expected."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,12 +1,10 @@
 """Route each NumPy call: to NumPy itself where one host can run it, else to its secret form."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +14,6 @@ from tercet.frontend.tensor import Tensor
 from tercet.frontend.trace import current
 from tercet.ir import nests
 from tercet.ir.errors import TraceError
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -34,7 +30,7 @@ IMPLEMENTATIONS: dict[Callable[..., Any], Implementation] = {}
 _signature = functools.cache(inspect.signature)
 
 
-def implements(
+def implements[Function: Callable[..., Any]](
     *functions: Callable[..., Any], anywhere: bool = False
 ) -> Callable[[Function], Function]:
     """Register the secret form of NumPy functions. It takes just the arguments that it supports."""
@@ -46,7 +42,7 @@ def implements(
     return register
 
 
-def dispatched(reference: Function) -> Function:
+def dispatched[Function: Callable[..., Any]](reference: Function) -> Function:
     """Make a function on plain arrays work on traced ones, as NumPy's own do."""
 
     @functools.wraps(reference)

@@ -1,7 +1,5 @@
 """Reading by index. An index may be public, a loop's, a host's own, or secret."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What stands between the brackets of x[...], and who knows it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Loops that are traced once and stay loops, with the signatures of JAX's."""
 
-from __future__ import annotations
-
 import numbers
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -128,14 +126,17 @@ def repeat(count: int, step: Step, initial: Any, *, alone: Holders = EVERYONE) -
             ]
             if is_stable := joined == types:
                 dtypes = [dtype for dtype, _ in types]
-                results = [*map(converted, last, dtypes), *map(as_tensor, present(row))]
+                results = [
+                    *map(converted, last, dtypes, strict=True),
+                    *map(as_tensor, present(row)),
+                ]
                 body.results = [x.node for x in results]
                 for node in body.results:
                     trace.require_visible(node)
         if is_stable:
             break
         types = joined
-    starts = [x.node for x in map(converted, first, dtypes)]
+    starts = [x.node for x in map(converted, first, dtypes, strict=True)]
     trace.source = source
     values = [Tensor(node) for node in trace.results(trace.loop(body, count, starts))]
     return refilled(initial, values), refilled(row, values[len(first) :])

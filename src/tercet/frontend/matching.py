@@ -1,7 +1,5 @@
 """Pair two owners' rows by their keys, so that nobody learns which rows were paired."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

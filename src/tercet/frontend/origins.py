@@ -1,7 +1,5 @@
 """Remember the NumPy call that the user wrote for each secret, so that NumPy can repeat it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar

@@ -1,7 +1,5 @@
 """Record primitive ops. Every NumPy function is written over these few calls."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any

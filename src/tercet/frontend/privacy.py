@@ -1,7 +1,5 @@
 """The calls that say who may see a value, how large it may be, and what must be true of it."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import numbers

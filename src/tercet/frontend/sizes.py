@@ -4,8 +4,6 @@ The function is first traced whole, with placeholders, to show all that it discl
 traced up to each size in turn; that stage runs, and the next trace knows the size.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

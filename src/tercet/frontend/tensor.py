@@ -1,7 +1,5 @@
 """The traced tensor. It only forwards: every operator and method is a NumPy function."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NoReturn

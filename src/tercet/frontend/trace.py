@@ -1,7 +1,5 @@
 """The logical graph under construction, and the rule that says where each op runs."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Views of a fixed shape at a place that only a run computes, as in x[i : i + size]."""
 
-from __future__ import annotations
-
 from collections import Counter
 from typing import Any
 

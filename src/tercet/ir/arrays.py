@@ -1,7 +1,5 @@
 """Turn a value that a user passes into an array."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A call to NumPy on clear values, as part of a graph."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any

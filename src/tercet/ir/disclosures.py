@@ -1,7 +1,5 @@
 """What a run shows to whom."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from tercet.ir.errors import RangeError

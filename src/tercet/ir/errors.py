@@ -1,7 +1,5 @@
 """Every error that Tercet raises on purpose."""
 
-from __future__ import annotations
-
 from tercet.ir.source import NOWHERE, Source, user_line
 
 

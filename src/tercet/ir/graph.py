@@ -1,7 +1,5 @@
 """The graph that serves both levels: the user's logical program and the parties' host program."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator, Sequence

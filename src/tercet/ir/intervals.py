@@ -1,16 +1,11 @@
 """Closed intervals of exact numbers, for proving that nothing overflows."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Generic, TypeVar
-
-End = TypeVar("End", int, Fraction)
 
 
 @dataclass(frozen=True, slots=True)
-class Interval(Generic[End]):
+class Interval[End: (int, Fraction)]:
     low: End
     high: End
 
@@ -56,5 +51,5 @@ def signed_bits(interval: Interval[int]) -> int:
     return max(interval.high, -interval.low - 1, 0).bit_length() + 1
 
 
-def around_zero(bound: End) -> Interval[End]:
+def around_zero[End: (int, Fraction)](bound: End) -> Interval[End]:
     return Interval(-bound, bound)

@@ -1,7 +1,5 @@
 """Public names that a package loads at first use, so that `import tercet` does not pay for them."""
 
-from __future__ import annotations
-
 import importlib
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """Values nested in tuples, lists and dicts."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Where values live: at one host, known to three, shared among three, or encrypted."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager

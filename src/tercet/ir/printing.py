@@ -1,7 +1,5 @@
 """A graph as text. It names no file or line, so equal programs print alike on every machine."""
 
-from __future__ import annotations
-
 from tercet.ir.disclosures import Check
 from tercet.ir.graph import Graph, Node
 

@@ -1,7 +1,5 @@
 """Where in the user's program a value was made."""
 
-from __future__ import annotations
-
 import linecache
 import os
 import sys

@@ -1,7 +1,5 @@
 """The fixed-point type of secret floats, and constants that can be part of a graph."""
 
-from __future__ import annotations
-
 import hashlib
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Strided views: one description for slicing, transposing, flipping and broadcasting."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import NamedTuple

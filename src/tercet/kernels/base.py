@@ -1,7 +1,5 @@
 """What the virtual machine needs to know about a kernel."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Clear work at a host that no other kernel covers: a call to NumPy."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

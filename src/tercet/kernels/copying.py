@@ -1,7 +1,5 @@
 """Copy between strided views, which is every layout op but indexing by an array."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ A scheme cuts each operand into digits of 64-bit lanes, adds products of digits 
 accumulators without carrying, and combines those into limbs once, after up to 512 terms.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -4,8 +4,6 @@ They are all that differs between processors in a quantised matrix product. Each
 2^32. That rules out x86's `pmaddubsw`, which saturates at 16 bits.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from tercet.native.processor import Processor

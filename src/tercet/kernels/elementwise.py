@@ -1,7 +1,5 @@
 """A party's fused element-wise work as a kernel: one compiled loop, or one op after another."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Move items to or from the places that an array of indices names."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """A loop over trees as a kernel, with machine code of its own."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """One tree over strided views of clear arrays."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence

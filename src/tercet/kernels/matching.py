@@ -1,7 +1,5 @@
 """The clear work of a join: tagging keys, and pairing equal tags."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from tercet.ir.disclosures import Check

@@ -1,7 +1,5 @@
 """Bit transposition: from one integer an element to planes of one bit an element."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

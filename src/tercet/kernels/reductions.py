@@ -1,7 +1,5 @@
 """Sums in the ring: along an axis, running, and of products for thin matrices."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 

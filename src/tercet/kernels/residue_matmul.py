@@ -5,8 +5,6 @@ times any sum of products. The Chinese remainder theorem then gives each sum exa
 with the width, where that of digits grows with its square, so it pays for large, wide matrices.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

@@ -1,7 +1,5 @@
 """Sum the rows of a table that the bits of a word select: the local half of a table look-up."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

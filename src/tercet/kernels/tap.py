@@ -1,7 +1,5 @@
 """Hand a buffer to an observer in this process."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 

@@ -3,8 +3,6 @@
 Operands broadcast, and `out` may be one of them.
 """
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Callable, Sequence

@@ -1,29 +1,24 @@
 """A bounded queue that hands out its pieces of work in batches of like ones."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections import deque
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
 
 from tercet.ir.errors import InputError
 
-Piece = TypeVar("Piece")
-
 
 @dataclass
-class _Line(Generic[Piece]):
+class _Line[Piece]:
     """The pieces that can share a batch, each with its size and its time of arrival."""
 
     pieces: deque[tuple[Piece, int, float]] = field(default_factory=deque)
     size: int = 0
 
 
-class BatchQueue(Generic[Piece]):
+class BatchQueue[Piece]:
     """Sizes count items. No piece is larger than a batch, and no batch than the capacity."""
 
     def __init__(self, batch_size: int, capacity: int, patience: float) -> None:

@@ -4,8 +4,6 @@ The factors form a binary heap: the whole polynomial is node 1, and the halves o
 2k + 1. A stage pairs each element in the first half of a node with its like in the second.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

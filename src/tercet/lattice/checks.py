@@ -1,7 +1,5 @@
 """What the public functions ask of their arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NoReturn
 

@@ -1,7 +1,5 @@
 """What a pool asks of a device, and the processor as one."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Literal, NamedTuple, Protocol, runtime_checkable

@@ -1,7 +1,5 @@
 """The public functions. Each checks its arguments and returns a new array."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Key switching with one special prime, as in SEAL and HEXL. Nothing is checked."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The sizes and moduli that the kernels take."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Render a product of two matrices of transformed polynomials as a routine."""
 
-from __future__ import annotations
-
 import math
 
 from tercet.expr.tree import constant

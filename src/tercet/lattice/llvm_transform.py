@@ -6,8 +6,6 @@ Between passes the values lie in scratch memory, which is aligned, and they go d
 the lower passes find them in the first-level cache.
 """
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Any OpenCL device as a device of the pool."""
 
-from __future__ import annotations
-
 import functools
 import threading
 from collections.abc import Callable
@@ -99,7 +97,7 @@ class OpenCLDevice:
             enqueue = self._dyadic if batch.kind == "dyadic_multiply" else self._transform
             # On a GPU, a queued copy is several times faster than a buffer that is made full.
             buffers = [self._buffer(x) for x in batch.operands]
-            copies = list(map(self._copy, buffers, batch.operands))
+            copies = list(map(self._copy, buffers, batch.operands, strict=True))
             buffer, result = enqueue(batch, *buffers)
             copies.append(self._copy(result, buffer))
             self._queue.flush()

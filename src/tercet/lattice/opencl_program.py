@@ -4,8 +4,6 @@ It uses 64-bit integers alone, since a device need not have float64. Each kernel
 are the number of work items and the constants of the modulus.
 """
 
-from __future__ import annotations
-
 import functools
 import hashlib
 import textwrap

@@ -1,7 +1,5 @@
 """A pool of devices that serves transforms and dyadic products in batches."""
 
-from __future__ import annotations
-
 import contextvars
 import os
 import threading

@@ -1,7 +1,5 @@
 """The primes that have a negacyclic transform, and their roots of unity."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 

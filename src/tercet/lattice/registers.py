@@ -1,7 +1,5 @@
 """Vectors of residues inside a hand-written routine."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -4,8 +4,6 @@ Values are reduced as seldom as possible. Each carries a proved bound, and a red
 only where the next step would pass what the lanes hold.
 """
 
-from __future__ import annotations
-
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable

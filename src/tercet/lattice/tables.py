@@ -1,7 +1,5 @@
 """The powers of a root of unity that a transform multiplies by."""
 
-from __future__ import annotations
-
 import functools
 import weakref
 

@@ -1,7 +1,5 @@
 """The value of a computation's parameter, from the file that names it."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from typing import Any

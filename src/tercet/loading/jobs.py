@@ -1,7 +1,5 @@
 """Load the computation that `job.py:train` or `job.moose` names."""
 
-from __future__ import annotations
-
 import sys
 from pathlib import Path
 from types import ModuleType

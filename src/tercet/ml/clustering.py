@@ -1,7 +1,5 @@
 """k-means: scikit-learn's greedy k-means++ start, then Lloyd's steps."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, Self
 

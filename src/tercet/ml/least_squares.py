@@ -6,8 +6,6 @@ the weights and the projector are all held times `UNIT`, so that their own round
 below that of the inputs.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any, Self
 

@@ -5,8 +5,6 @@ models hold weights for (x - centre) * factor instead. Any factor near 1 / sprea
 same one is used throughout. It is held times `UNIT`, so that a small one has digits too.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -7,8 +7,6 @@ On separable data the optimum balances a tiny penalty against tiny residuals. So
 held times `_GAIN`, straight from their logarithms, and no small one is found as 1 - p.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 import numbers

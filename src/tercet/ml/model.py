@@ -4,8 +4,6 @@ State, format 1: a row of centres, a row of scales, then the rows of weights. A 
 the fingerprint of the format and model, that of the column names, then each row's intercept.
 """
 
-from __future__ import annotations
-
 import json
 import math
 import numbers

@@ -1,7 +1,5 @@
 """Arrays and tables as samples, and statistics over the rows that count."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Columns brought to mean 0 and standard deviation 1."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 import numpy as np

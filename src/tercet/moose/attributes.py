@@ -1,7 +1,5 @@
 """The kinds of an operator's attributes. Each checks a value from Python or from text."""
 
-from __future__ import annotations
-
 import numbers
 from collections.abc import Callable
 from typing import Any

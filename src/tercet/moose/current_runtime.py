@@ -1,7 +1,5 @@
 """The runtime on which a call of a computation runs."""
 
-from __future__ import annotations
-
 from typing import Any
 
 _current: Any = None

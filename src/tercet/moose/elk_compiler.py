@@ -1,7 +1,5 @@
 """Moose's compiler, of which only the check of a program is left: Tercet lowers at the run."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Trace a Moose program's operations as NumPy calls, each pinned to its placement."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """A Moose program as a Tercet computation."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """What those operators compute that are not just one NumPy call."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

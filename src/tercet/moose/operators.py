@@ -1,7 +1,5 @@
 """Moose's logical operators. Tracing, reading text and running all go by this one table."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """The arrays that a Moose program takes and gives, each under a name that a file can have."""
 
-from __future__ import annotations
-
 import keyword
 import re
 from collections.abc import Container, Mapping

@@ -5,8 +5,6 @@ values than their types declare. Here that part is only what no guard may refuse
 given as wide a bound as its use allows.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

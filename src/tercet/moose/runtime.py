@@ -1,7 +1,5 @@
 """Moose's runtimes: all hosts in this process, or workers elsewhere."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -3,8 +3,6 @@
 Each rule gets the declared type of the result, and then the operands' types.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -4,8 +4,6 @@ Asking arrays for their addresses and layouts takes longer than a kernel on a th
 the native side reads them from the fields of NumPy's documented structure.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Routines as built-in Python functions. A call through ctypes would cost ten times as much."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Machine code on disk, in a folder that only this user may write."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import os
@@ -30,7 +28,7 @@ def _folder() -> Path | None:
         for each in folder.parent, folder:
             each.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = folder.stat()
-    except (OSError, RuntimeError):  # The latter, for a user who has no home folder.
+    except OSError, RuntimeError:  # The latter, for a user who has no home folder.
         return None
     return folder if _is_private(status) else None
 

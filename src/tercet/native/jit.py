@@ -1,7 +1,5 @@
 """From LLVM text to an address that can be called, through the kernel cache."""
 
-from __future__ import annotations
-
 import functools
 import hashlib
 import os

@@ -6,8 +6,6 @@ is the number of operands. `scratch` is the calling thread's own memory, for a r
 it: none allocates, so none can fail.
 """
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """The thread pool that all fibers share, and batches of kernel calls that run on it."""
 
-from __future__ import annotations
-
 import atexit
 import functools
 import os

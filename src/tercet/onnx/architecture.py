@@ -1,7 +1,5 @@
 """All that is public about a model, and its text, which is the skeleton file in format 1."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -80,7 +78,7 @@ class Architecture:
                 {str(name): _array(*rest) for name, *rest in data["constants"]},
                 {str(name): Form.from_json(form) for name, form in data["weights"]},
             )
-        except (TypeError, LookupError, AttributeError, OverflowError, RecursionError):
+        except TypeError, LookupError, AttributeError, OverflowError, RecursionError:
             raise ValueError("it lacks the structure of one") from None
 
 

@@ -1,7 +1,5 @@
 """A graph that still holds its values, as only its owner sees it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from tercet.ir.types import Array

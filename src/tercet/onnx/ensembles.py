@@ -1,7 +1,5 @@
 """Read the attributes of ONNX's three tree ensembles into one form."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple

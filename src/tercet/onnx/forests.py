@@ -4,8 +4,6 @@ Each node of the result sends a row right if one feature exceeds a cut. Split mo
 trees' own shapes all become features and cuts, so the architecture shows none of them.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple

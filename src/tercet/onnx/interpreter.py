@@ -1,7 +1,5 @@
 """Run a graph op by op, as NumPy calls on plain or traced values."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

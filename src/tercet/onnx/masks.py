@@ -6,8 +6,6 @@ holds a part of a mask lifts what lies below -2^integral to one level. A score t
 is absorbed by it, as it is in floating point, and all other scores are guarded to stay far above.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from typing import Any
 
@@ -67,7 +65,7 @@ class Masks:
         if step.op == "Mul":
             return _product(*secret_first(x, y))
         self._masked.add(result)
-        x, y = map(self._prepared, names, (x, y))
+        x, y = map(self._prepared, names, (x, y), strict=True)
         if condition:
             return np.where(condition[0], x, y)
         if result not in self._scores:

@@ -1,7 +1,5 @@
 """From ONNX's protobuf messages to steps and arrays. Nothing else needs the onnx package."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A model, which is called on arrays or traced values, and may be one party's input."""
 
-from __future__ import annotations
-
 import copy
 import hashlib
 import math

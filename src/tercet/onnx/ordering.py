@@ -1,7 +1,5 @@
 """Floats as integers of the same order, which compare exactly as secrets."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The computation in which a client gets the predictions of another party's model."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from inspect import Parameter, Signature
 from pathlib import Path

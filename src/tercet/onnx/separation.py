@@ -5,8 +5,6 @@ if their op says that they are data. Names are replaced, since exporters put dat
 them.
 """
 
-from __future__ import annotations
-
 import itertools
 from typing import Any
 

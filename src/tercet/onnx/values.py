@@ -1,7 +1,5 @@
 """Where a value is, and how a model's constants keep their meaning in fixed point."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Between numbers and their binary digits, one XOR-shared word to an element."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from tercet.ir.intervals import Interval

@@ -1,7 +1,5 @@
 """Secret booleans, 64 to a word."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -14,8 +14,6 @@ The steps depend on shapes and bounds alone, and nothing is opened. All that the
 whether the run was refused.
 """
 
-from __future__ import annotations
-
 from fractions import Fraction
 
 import numpy as np

@@ -5,8 +5,6 @@ a step that two parties take alike is written once, and nothing moves but by `se
 flat, and arithmetic is modulo 2^128; the compiler later keeps only the bits that are needed.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Clear values in the host graph: at one host, mirrored among several, or public."""
 
-from __future__ import annotations
-
 import functools
 import math
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ Only ANDs of shared bits and their masked messages occur, so nothing is opened. 
 so the first level of each tree is linear in the bits of r and their products, which P2 deals.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from tercet.ir.views import View

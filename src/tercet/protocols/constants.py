@@ -1,7 +1,5 @@
 """Public arrays as fixed-point numbers."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

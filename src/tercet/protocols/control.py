@@ -1,10 +1,7 @@
 """Loops and subroutines over secret and clear values, which stay loops and calls in bytecode."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from fractions import Fraction
-from typing import TypeVar
 
 from tercet.ir.graph import Graph, Node
 from tercet.ir.intervals import Interval
@@ -19,14 +16,13 @@ from tercet.protocols.verdicts import Unsettled, Verdicts
 
 Secret = Number | Bits
 Value = Secret | Clear
-Kind = TypeVar("Kind", bound=Shares)
 
 
 def _nodes(shares: Shares) -> list[Node]:
     return [part.node for part in shares.parts.values()]
 
 
-def _take(like: Kind, nodes: Iterator[Node], parts: int, size: int) -> Kind:
+def _take[Kind: Shares](like: Kind, nodes: Iterator[Node], parts: int, size: int) -> Kind:
     return like.like([Local(like.trio.circuit, next(nodes)) for _ in range(parts)], size)
 
 

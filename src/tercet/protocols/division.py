@@ -1,7 +1,5 @@
 """Division: to a precision, and exactly with a remainder."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from fractions import Fraction
 

@@ -3,8 +3,6 @@
 `lattice.encryption.scheme` has the cryptography. Here the bounds become its parameters.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The larger of two, and the largest of many. Who won a comparison is never opened."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from tercet.ir.intervals import Interval

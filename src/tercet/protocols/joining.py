@@ -7,8 +7,6 @@ pairs of one key side by side, at places that the third knows, so all three shuf
 otherwise a column that is revealed would show which of its rows belong together.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -38,7 +36,7 @@ class Join:
         self.lengths = [x.shape[0] for x in keys]
         if 2 * sum(self.lengths) >= 2**32:
             raise TraceError("at most 2^31 rows can be joined", self.circuit.source)
-        self.orders = list(map(self.order, self.lengths, self.owners))
+        self.orders = list(map(self.order, self.lengths, self.owners, strict=True))
         seed, self.tags = self.circuit.draw(frozenset(self.owners), 1).node, []
         after = trio.verdicts.settle()
         for owner, order, own in zip(self.owners, self.orders, keys, strict=True):

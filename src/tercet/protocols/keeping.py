@@ -1,7 +1,5 @@
 """Secrets that stay shared from one run to a later one."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from tercet.ir.graph import Node

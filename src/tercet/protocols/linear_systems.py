@@ -17,8 +17,6 @@ The steps depend on shapes and bounds alone, and are products, truncations, comp
 So nothing is opened, and all that the parties learn is whether the run was refused.
 """
 
-from __future__ import annotations
-
 import math
 
 from tercet.ir.disclosures import Check

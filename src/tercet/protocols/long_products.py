@@ -4,8 +4,6 @@ Unlike `room.wide_product`, these never narrow an operand. They pay for that wit
 with a rounding for each pair.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

@@ -6,8 +6,6 @@ needed but for the sign, which is itself a secret: it says which of the two has 
 half alone is uniform, and each sum stays with its holder as a share, so no position is shown.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

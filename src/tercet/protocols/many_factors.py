@@ -1,7 +1,5 @@
 """Products of all elements along the middle axis, or `running` ones of each prefix."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """What the protocols on square matrices share. All tensors have the shape (batch, n, any)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -3,8 +3,6 @@
 They work in the widest ring whatever the type's, since a square has twice the bits of its root.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

@@ -1,7 +1,5 @@
 """A secret as sign, mantissa and exponent: the start of division, roots and logarithms."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from tercet.expr.maths import reals

@@ -1,7 +1,5 @@
 """Secret numbers: shares, with a scale and a proved interval. Every op here is exact or says so."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

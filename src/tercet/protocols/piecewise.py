@@ -1,7 +1,5 @@
 """Smooth functions of a secret: look up a polynomial piece, and evaluate it."""
 
-from __future__ import annotations
-
 from tercet.expr.maths import chebyshev, reals
 from tercet.ir.intervals import Interval, around_zero
 from tercet.ir.types import Shape

@@ -1,7 +1,5 @@
 """Exponentials, logarithms, roots and powers."""
 
-from __future__ import annotations
-
 import math
 import operator
 from fractions import Fraction

@@ -5,8 +5,6 @@ loose as it can be, and never tighter than 2^integral. The ring of a type is onl
 for: where such guards cannot keep an op within it, the op is done in the widest ring.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 

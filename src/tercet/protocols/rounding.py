@@ -1,7 +1,5 @@
 """Rounding to whole numbers, exactly."""
 
-from __future__ import annotations
-
 from tercet.ir.intervals import Interval
 from tercet.protocols import comparison
 from tercet.protocols.bits import Bits

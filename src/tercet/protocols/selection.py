@@ -3,8 +3,6 @@
 Those vectors stay shared and every element takes part, so no party sees which one was read.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

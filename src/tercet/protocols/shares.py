@@ -6,8 +6,6 @@ and a part that is known to be zero is simply absent. Two moves, one masked mess
 part into parts that pairs hold. They are made only when an op needs them.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import ClassVar, Self

@@ -1,12 +1,10 @@
 """Into and out of the replicated placement: sharing a clear value, and revealing a secret."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -27,8 +25,6 @@ from tercet.protocols.clear import (
 from tercet.protocols.numbers import Number
 from tercet.protocols.shares import Additive, Boolean, Shares
 from tercet.protocols.trio import Trio
-
-Kind = TypeVar("Kind", bound=Shares)
 
 
 def share(trio: Trio, x: Clear, scale: int | None = None) -> Number | Bits:
@@ -76,7 +72,7 @@ def _checked(trio: Trio, x: Clear, scale: int | None) -> tuple[int, Interval[Fra
     return scale, limits
 
 
-def _brought_in(kind: type[Kind], trio: Trio, x: Local) -> Kind:
+def _brought_in[Kind: Shares](kind: type[Kind], trio: Trio, x: Local) -> Kind:
     """An owner outside the three sends x - s02 - s12 to P0 and P1, who each lack one mask."""
     if x.size == 0 or common(x.holders, trio.all):
         return kind(trio, x.size, [x])

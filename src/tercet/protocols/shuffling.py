@@ -1,9 +1,6 @@
 """Oblivious shuffling, and a radix sort that opens only shuffled permutations."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -16,8 +13,6 @@ from tercet.protocols.numbers import Number
 from tercet.protocols.shares import Additive, Boolean, Shares
 from tercet.protocols.trio import Trio
 from tercet.protocols.truncation import exclusive_or
-
-Kind = TypeVar("Kind", bound=Shares)
 
 
 class Shuffle:
@@ -44,7 +39,7 @@ class Shuffle:
             order = circuit.derive("permutation", [words.node], (rows, length), rows * length)
             self.orders.append((first, second, third, spread(order) if spread else order))
 
-    def __call__(self, x: Kind) -> Kind:
+    def __call__[Kind: Shares](self, x: Kind) -> Kind:
         for first, second, third, order in self.orders:
             x = x.moved(frozenset([third]), frozenset([third, second]), first)
             held = x.total(*(at for at in x.parts if first in at))
@@ -53,7 +48,7 @@ class Shuffle:
         return x
 
 
-def shuffled(x: Kind, length: int) -> Kind:
+def shuffled[Kind: Shares](x: Kind, length: int) -> Kind:
     """The `length` rows of x in an order that no party knows."""
     if length < 2 or x.size == 0:
         return x
@@ -119,7 +114,7 @@ def _opened(places: Additive) -> list[Local]:
     return copies
 
 
-def _placed(x: Kind, places: Sequence[Local]) -> Kind:
+def _placed[Kind: Shares](x: Kind, places: Sequence[Local]) -> Kind:
     return x.like(
         half.take(own, scatter=True) for half, own in zip(x.halves(), places, strict=True)
     )

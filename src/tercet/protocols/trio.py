@@ -1,7 +1,5 @@
 """The three parties of a replicated placement, and their roles."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from tercet.ir.disclosures import Check

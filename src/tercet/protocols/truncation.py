@@ -1,7 +1,5 @@
 """Dropping low bits, and proving that high bits are absent. Both start from the split form."""
 
-from __future__ import annotations
-
 from tercet.ir.disclosures import Check
 from tercet.protocols.circuit import Local
 from tercet.protocols.shares import Additive, Shares

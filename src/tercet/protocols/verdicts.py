@@ -1,7 +1,5 @@
 """Guards cost no round until something is opened: they feed digests, which P2 then compares."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field

@@ -3,8 +3,6 @@
 Messages are JSON. What a peer sends is only ever compared, or checked and read as numbers.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os
@@ -130,7 +128,7 @@ class Agreement:
         ).items():
             try:
                 replies[peer] = json.loads(data)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 raise _rubbish(peer) from None
         return replies
 
@@ -157,14 +155,14 @@ def _read_offer(peer: str, data: Any) -> tuple[AnyForm, str]:
     try:
         form, mark = data
         return read_form(form), mark
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise _rubbish(peer) from None
 
 
 def _read_key(peer: str, text: Any) -> bytes:
     try:
         key = bytes.fromhex(text)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         key = b""
     if len(key) != KEY_BYTES:
         raise _rubbish(peer)

@@ -1,7 +1,5 @@
 """What every party learns of an input, and how that is written down for a peer or a file."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

@@ -4,8 +4,6 @@ Format 1: the line `tercet kept secret 1`; a line of JSON; the party's two parts
 their holders' sorted names, as little-endian 128-bit integers; the SHA-256 of all that.
 """
 
-from __future__ import annotations
-
 import hashlib
 import itertools
 import json

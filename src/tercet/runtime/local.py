@@ -1,7 +1,5 @@
 """All parties in this process. Each runs its own bytecode in its own memory, as over a network."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Mapping
 

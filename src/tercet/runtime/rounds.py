@@ -6,8 +6,6 @@ a frame, if only an empty one, to everyone who ever sends a reveal. An owner tha
 nothing, so they get no further. Whoever reveals in that very round waits for the frame beforehand.
 """
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Read a TOML file that an operator wrote, such as the cluster file or a worker's job."""
 
-from __future__ import annotations
-
 import io
 import tomllib
 from collections.abc import Collection, Mapping

@@ -1,7 +1,5 @@
 """What lets a table or a column stand wherever an array can, or say why it cannot."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -4,8 +4,6 @@ A column that a join or a concatenation makes secret remembers where it came fro
 only if it is used, and its owner can first compare its text or fill its gaps in the clear.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace

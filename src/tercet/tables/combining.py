@@ -1,7 +1,5 @@
 """Put several owners' tables together: side by side on a key, or one below the other."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterable, Sequence
 from typing import Any

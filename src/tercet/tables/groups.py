@@ -1,7 +1,5 @@
 """Group a table's rows on private values with public categories."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import numbers

@@ -1,7 +1,5 @@
 """A table as a private input. Its columns' names and dtypes are public, and its number of rows."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -82,7 +80,7 @@ def from_outline(text: str) -> TableInput:
         rows, is_vector, pairs = json.loads(text)
         kinds = dict(pairs)
         is_sound = not frames.fault_in([name for name, _ in pairs]) and {*kinds.values()} <= _KINDS
-    except (TypeError, RecursionError):
+    except TypeError, RecursionError:
         is_sound = False
     if is_sound and type(rows) is int:
         table = TableInput(kinds, rows, is_vector is True and len(kinds) == 1, {})

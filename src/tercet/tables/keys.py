@@ -1,7 +1,5 @@
 """The key of each row of a join, as a code that its owner computes in the clear."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """A column of which only some rows count, and it is private which."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any, NoReturn

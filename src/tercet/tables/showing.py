@@ -1,7 +1,5 @@
 """Reveal and return columns, without the rows that a filter left out or the cells withheld."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any

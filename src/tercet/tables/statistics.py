@@ -1,7 +1,5 @@
 """Statistics of groups whose members may be secret. A group that is too small gets rubbish."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Compare a column with public values. Text stays at its owner, who does that in the clear."""
 
-from __future__ import annotations
-
 import functools
 import numbers
 from collections.abc import Callable, Iterable

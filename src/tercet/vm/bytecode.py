@@ -1,7 +1,5 @@
 """One party's program: kernel calls on planned buffers, between exchanges of messages."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 

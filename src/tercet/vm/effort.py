@@ -1,7 +1,5 @@
 """Choose the fused loops that are worth compiling. The others run step by step."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager

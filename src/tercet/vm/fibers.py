@@ -1,7 +1,5 @@
 """Run every party's fiber in one process, each in its own memory, with messages copied across."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 

@@ -1,7 +1,5 @@
 """Bytecode as text, and the LLVM text of its kernels."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterable, Iterator
 

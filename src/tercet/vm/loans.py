@@ -1,7 +1,5 @@
 """Let kernels read a caller's large inputs and write its results in place, without a copy."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The interpreter: binds a verified program to memory and kernels once, and then only calls."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
@@ -97,9 +95,7 @@ class Machine:
             calls = [_Call(expand, [buffer]) for buffer in program.keys.values()]
             self._main.steps.insert(0, self._batch(calls))
 
-    def fiber(
-        self, inputs: Mapping[str, Array], keys: Mapping[KeyName, bytes]
-    ) -> Generator[Round, None, None]:
+    def fiber(self, inputs: Mapping[str, Array], keys: Mapping[KeyName, bytes]) -> Generator[Round]:
         """One run, which pauses at each round."""
         try:
             for name, (array, loan) in self._inputs.items():

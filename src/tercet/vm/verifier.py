@@ -1,7 +1,5 @@
 """Check a program once, so that its kernels need check nothing."""
 
-from __future__ import annotations
-
 import bisect
 import itertools
 import math

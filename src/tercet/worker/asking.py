@@ -1,7 +1,5 @@
 """Put one request to several workers at once, and read their replies."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -57,7 +55,7 @@ def statuses_in(replies: Mapping[str, Message]) -> list[Status]:
                 done, total = map(int, entry["rounds"])
                 state, elapsed = State(entry["state"]), int(entry.get("microseconds", 0))
                 statuses.append(Status(name, party, state, reason, (done, total), elapsed))
-        except (KeyError, TypeError, ValueError, OverflowError):
+        except KeyError, TypeError, ValueError, OverflowError:
             raise WorkerError(f"{party} sent a status that makes no sense") from None
     return statuses
 

@@ -1,7 +1,5 @@
 """A caller of a cluster's workers, which finds their jobs and its own runs."""
 
-from __future__ import annotations
-
 import os
 import secrets
 import time
@@ -71,7 +69,7 @@ class Client:
             raise joined("cannot look for the program", errors.values())
         try:
             return {party: list(map(printable, x["jobs"])) for party, x in replies.items()}
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             raise WorkerError("a worker sent a list of jobs that makes no sense") from None
 
     def status(self, job: str, run: str | None = None) -> list[Status]:

@@ -1,7 +1,5 @@
 """A caller's connection to one worker."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 from collections.abc import Iterator

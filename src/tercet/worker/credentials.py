@@ -1,7 +1,5 @@
 """Mutual TLS for gRPC, with the keys and pinned certificates that the parties' links use."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import ssl
@@ -42,7 +40,7 @@ class Credentials:
             own = read_certificate(Path(certificate or key.with_suffix(".crt")))
         try:
             public = load_pem_private_key(text, None).public_key()
-        except (ValueError, TypeError, UnsupportedAlgorithm):
+        except ValueError, TypeError, UnsupportedAlgorithm:
             raise InputError(f"{key} is not a key from `tercet keygen`") from None
         if public != x509.load_der_x509_certificate(own).public_key():
             raise InputError(f"the key {key} does not belong to the certificate of {name}")

@@ -1,7 +1,5 @@
 """The jobs that an operator installed: one NAME.toml each, in format 1."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections.abc import Collection, Mapping

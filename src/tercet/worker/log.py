@@ -1,7 +1,5 @@
 """The operator's record of who ran what, and what it disclosed: one JSON object a line."""
 
-from __future__ import annotations
-
 import json
 import os
 import threading

@@ -14,8 +14,6 @@ Every caller reserves at one worker after another, in the order of their names. 
 cannot each hold the place that the other needs. Status, Abort and Fetch complete the service.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from enum import StrEnum
@@ -68,7 +66,7 @@ def encode(message: Message) -> bytes:
 def decode(data: bytes) -> Message:
     try:
         message = json.loads(data)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         message = None
     if not isinstance(message, dict):
         raise Refusal("the message is not a JSON object")

@@ -1,7 +1,5 @@
 """A caller's side of one run: start it at every worker, follow it, and fetch its results."""
 
-from __future__ import annotations
-
 import io
 import tempfile
 import time
@@ -42,7 +40,7 @@ class RemoteRun:
         parcels = {party: _parcel(party, arrays) for party, arrays in supplied.items()}
         try:
             size = len(encode(request := {**self._subject, "arguments": arguments}))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError("arguments are finite numbers, booleans, text, or lists") from None
         if size > REQUEST_LIMIT:
             raise InputError(f"the arguments are over the limit of {REQUEST_LIMIT >> 10} KiB")

@@ -1,7 +1,5 @@
 """The values that an operator allows a caller to give a public argument."""
 
-from __future__ import annotations
-
 import json
 import math
 from dataclasses import dataclass
@@ -67,5 +65,5 @@ def _is_plain(value: Any) -> bool:
 def _same(allowed: Any, value: Any) -> bool:
     """Like ==, except that true is not 1."""
     if isinstance(allowed, list) and isinstance(value, list):
-        return len(allowed) == len(value) and all(map(_same, allowed, value))
+        return len(allowed) == len(value) and all(map(_same, allowed, value, strict=True))
     return isinstance(allowed, bool) == isinstance(value, bool) and allowed == value

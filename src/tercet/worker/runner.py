@@ -1,7 +1,5 @@
 """Take one run from its place in the queue to its results and its entries in the log."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import hashlib

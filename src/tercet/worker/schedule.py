@@ -1,7 +1,5 @@
 """Which runs a worker holds, and whose turn it is. One lock guards the state of them all."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections import deque

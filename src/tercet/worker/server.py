@@ -1,7 +1,5 @@
 """The gRPC server, from its start to its clean end."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import ssl

@@ -1,7 +1,5 @@
 """A worker's answer to each request, once TLS has shown who is asking."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple

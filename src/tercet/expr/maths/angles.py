@@ -1,7 +1,5 @@
 """sin, cos and tan from x = k pi/2 + r, and the inverse functions."""
 
-from __future__ import annotations
-
 import functools
 from decimal import Context, Decimal, localcontext
 from fractions import Fraction

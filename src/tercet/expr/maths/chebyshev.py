@@ -1,7 +1,5 @@
 """Polynomial pieces that approximate a real function, in arithmetic that every machine repeats."""
 
-from __future__ import annotations
-
 import functools
 from decimal import Context, Decimal, localcontext
 

@@ -1,7 +1,5 @@
 """erf, and GELU, which needs the normal distribution's tail to full relative precision."""
 
-from __future__ import annotations
-
 from decimal import Decimal, localcontext
 
 from tercet.expr.maths import exponentials, reals

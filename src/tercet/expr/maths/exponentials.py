@@ -1,7 +1,5 @@
 """exp and its relatives: x = k ln 2 + r, and a polynomial for the small r."""
 
-from __future__ import annotations
-
 from decimal import Decimal
 
 from tercet.expr.maths.floats import (

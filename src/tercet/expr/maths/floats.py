@@ -1,7 +1,5 @@
 """The parts that the functions share: float formats, polynomials and double-length numbers."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable

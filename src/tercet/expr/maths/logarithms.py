@@ -1,7 +1,5 @@
 """log and the powers that follow from it: x = (1 + f) 2^k, and log(1 + f) = 2 atanh(s)."""
 
-from __future__ import annotations
-
 from decimal import Decimal
 from fractions import Fraction
 

@@ -3,8 +3,6 @@
 They work at the precision of the current decimal context.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Callable

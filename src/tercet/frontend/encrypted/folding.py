@@ -1,7 +1,5 @@
 """Clear arithmetic that folds factors and summands together. Integers never wrap in it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import Any

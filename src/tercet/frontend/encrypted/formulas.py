@@ -1,7 +1,5 @@
 """From the logical graph of an encrypted value to the one node that decrypts it."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Callable, Sequence

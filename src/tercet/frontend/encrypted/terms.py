@@ -1,7 +1,5 @@
 """Sums of products of the owner's values with the evaluator's, and linear ops on them."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Sequence
@@ -74,7 +72,7 @@ class Term:
                 rows = rows[picks.ravel()]
             return reshaped(rows, (*picks.shape, x.shape[-1]))
 
-        left, right = map(side, (self.left, self.factor), picks)
+        left, right = map(side, (self.left, self.factor), picks, strict=True)
         return replace(self, left=left, right=right, shape=shape, places=None)
 
     def _arranged(self, own: Shape) -> Term:

@@ -1,7 +1,5 @@
 """What machine learning needs and NumPy lacks. Each works on plain arrays too."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """Element-wise arithmetic, and conversion between dtypes."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Repeating, shifting, adding and dropping elements. These serve secret and clear values alike."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

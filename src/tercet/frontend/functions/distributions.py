@@ -1,7 +1,5 @@
 """How values are distributed: their range, quantiles and histogram."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

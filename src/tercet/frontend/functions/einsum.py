@@ -1,7 +1,5 @@
 """Einstein summation, as a chain of batched matrix products."""
 
-from __future__ import annotations
-
 import math
 import string
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """Products, counts and closeness, and the ufunc methods that other functions already cover."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

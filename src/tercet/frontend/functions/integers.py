@@ -1,7 +1,5 @@
 """Division with a remainder, shifts and bitwise ops."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Joining arrays and splitting them. These serve secret and clear values alike."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from typing import Any

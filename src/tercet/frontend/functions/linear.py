@@ -1,7 +1,5 @@
 """Products of matrices and of vectors."""
 
-from __future__ import annotations
-
 import math
 import operator
 from typing import Any

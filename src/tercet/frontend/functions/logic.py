@@ -1,7 +1,5 @@
 """Comparisons, selection and logical ops."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

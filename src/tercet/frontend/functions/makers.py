@@ -1,7 +1,5 @@
 """New arrays modelled on others, and the diagonals and triangles of matrices."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

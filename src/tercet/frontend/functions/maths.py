@@ -1,7 +1,5 @@
 """Element-wise functions of real numbers."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """Linear systems, inverses and Cholesky factors."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

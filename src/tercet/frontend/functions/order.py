@@ -1,7 +1,5 @@
 """Sorting, shuffling, and picking by an index that may be secret."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

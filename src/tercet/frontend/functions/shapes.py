@@ -1,7 +1,5 @@
 """Views and changes of shape. They serve secret and clear values alike."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """Averages, spreads and correlations."""
 
-from __future__ import annotations
-
 import math
 from fractions import Fraction
 from typing import Any

@@ -1,7 +1,5 @@
 """Turn what a user passes into arrays, counts and axes, or say which argument is wrong."""
 
-from __future__ import annotations
-
 import operator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Element-wise kernels, as fused expressions. Unlike `expr.map`, they never broadcast."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Kernels that move elements and compute nothing. Each is a copy between two views."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from types import EllipsisType
 from typing import Any

@@ -1,7 +1,5 @@
 """Matrix products of floats and of quantised integers."""
 
-from __future__ import annotations
-
 import functools
 import math
 import numbers

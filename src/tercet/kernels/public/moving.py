@@ -4,8 +4,6 @@ NumPy's copy runs along the target's rows. It is as fast as any, unless they are
 cross the source's rows: then each element comes from another cache line.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The quantised product of matrices with many columns, in blocks that fit the caches."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from tercet.kernels.public.product_steps import OPERANDS, RESERVED, Form, ProductSteps

@@ -1,7 +1,5 @@
 """What the routines of a quantised matrix product share, written once for every `Dot`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

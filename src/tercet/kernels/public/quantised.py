@@ -1,7 +1,5 @@
 """Choose the native routine for a quantised matrix product, and cut its work into units."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from tercet.kernels.dots import best_dot

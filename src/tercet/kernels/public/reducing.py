@@ -1,7 +1,5 @@
 """Sum, least and greatest along one axis, from an initial value."""
 
-from __future__ import annotations
-
 import functools
 import math
 from typing import Any, NamedTuple

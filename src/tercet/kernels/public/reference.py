@@ -1,7 +1,5 @@
 """What each public kernel computes, in plain NumPy. These check nothing and are not fast."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Apply a fixed-point multiplier to 32-bit sums, round once, and saturate."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from tercet.native.routine import Routine, Word

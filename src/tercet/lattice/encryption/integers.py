@@ -1,7 +1,5 @@
 """Arrays of integers of any size, and their residues."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ The left operand becomes polynomials of shape (batch, rows, terms), the right on
 terms, columns), and their matrix product holds the results.
 """
 
-from __future__ import annotations
-
 import itertools
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The smallest secure parameters under which a sum of products decrypts exactly."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Sequence

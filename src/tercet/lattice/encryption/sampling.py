@@ -1,7 +1,5 @@
 """Secrets, errors and masks, from AES-128 in counter mode under a fresh seed."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -15,8 +15,6 @@ Each product is also masked, and the masks are taken from the evaluator's own su
 with the reply. So only the total shows.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -115,7 +113,7 @@ class Exchange:
         """The totals, with the owner's own summand, in units."""
         primes = self.parameters.plain_primes
         rest = _parts(reply, self.reply_shapes)[0]
-        totals = list(map(add, rest, self._residues(summand), primes))
+        totals = list(map(add, rest, self._residues(summand), primes, strict=True))
         for number, (phases, noise) in enumerate(self.phases(own_seed, reply)):
             for total, phase, prime in zip(totals, phases, primes, strict=True):
                 message = subtract(phase, noise.modulo(prime), prime)

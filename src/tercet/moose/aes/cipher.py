@@ -3,8 +3,6 @@
 Within, a block has the axes (bit, column, row, block), with the lowest bit first.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 from typing import Any

@@ -1,7 +1,5 @@
 """Linear maps over GF(2). The last axis of an array of wires runs over separate inputs."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

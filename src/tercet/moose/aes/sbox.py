@@ -10,8 +10,6 @@ Only the ANDs are chosen here. Every wire is known by its truth table over the 2
 the XORs between them are found by linear algebra.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Moose's encrypted tensors: each element is a nonce and one block of AES-GCM, with no tag."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

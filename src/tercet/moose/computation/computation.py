@@ -1,16 +1,12 @@
 """A logical program: named operations, each after its operands."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from tercet.ir.source import NOWHERE, Source
 from tercet.moose.computation.placements import GroupPlacement, Placement
 from tercet.moose.computation.types import ValueType
-
-Item = TypeVar("Item", bound=Hashable)
 
 
 @dataclass(frozen=True)
@@ -55,7 +51,7 @@ class Computation:
         return Computation({name: self.operations[name] for name in needed})
 
 
-def operands_first(
+def operands_first[Item: Hashable](
     roots: Iterable[Item], operands: Callable[[Item], Iterable[Item]]
 ) -> Iterator[Item]:
     """Depth first, with no recursion, since a program may be one long chain.

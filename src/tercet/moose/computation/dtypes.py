@@ -1,7 +1,5 @@
 """The types of a tensor's elements."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Where an operation runs. A `with` block makes a placement the current one."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """The types of values."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from tercet.moose.computation.dtypes import DType

@@ -1,7 +1,5 @@
 """A program as bytes, in format 1: its text, below a comment with what the text cannot say."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import replace
 
@@ -38,7 +36,7 @@ def _placement_names(data: bytes) -> dict[str, str]:
         return {}
     try:
         header = json.loads(data[len(_MARK) :].partition(b"\n")[0])
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         header = None
     match header:
         case {"version": int(version)} if version > _VERSION:

@@ -1,7 +1,5 @@
 """The ops of the language. `placement` is the current one unless given."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

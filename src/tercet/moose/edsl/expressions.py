@@ -1,7 +1,5 @@
 """The values that a Moose program computes with while it is traced."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

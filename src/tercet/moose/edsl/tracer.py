@@ -1,7 +1,5 @@
 """From a Python function to its logical program."""
 
-from __future__ import annotations
-
 import inspect
 import itertools
 from collections import defaultdict
@@ -35,13 +33,15 @@ class AbstractComputation:
         if not isinstance(role_map, dict | None):
             raise BadTypeError(f"role_map is a dict of names, not {role_map!r}")
         self.func, self.role_map = func, role_map
+        # Python puts annotations off, and by then their variables may name other placements.
+        self.signature = inspect.signature(func)
 
     def with_role_map(self, role_map: dict[str, str]) -> AbstractComputation:
         return AbstractComputation(self.func, role_map)
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         try:
-            arguments = inspect.signature(self.func).bind(*args, **keywords).arguments
+            arguments = self.signature.bind(*args, **keywords).arguments
         except TypeError as error:
             raise BadValueError(f"the arguments do not fit the computation: {error}") from None
         if (runtime := get_current_runtime()) is None:
@@ -62,7 +62,7 @@ def trace(abstract_computation: AbstractComputation) -> Computation:
     if not isinstance(abstract_computation, AbstractComputation):
         raise BadValueError(f"expected a function marked @pm.computation: {abstract_computation!r}")
     function, role_map = abstract_computation.func, abstract_computation.role_map or {}
-    parameters = inspect.signature(function).parameters
+    parameters = abstract_computation.signature.parameters
     result = function(*map(_input, parameters.values()))
     counters: Mapping[str, Iterator[int]] = defaultdict(itertools.count)
     names: dict[Expression, str] = {}

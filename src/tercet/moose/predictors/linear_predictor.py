@@ -1,7 +1,5 @@
 """Linear models. `coeffs` has a row for each target or class."""
 
-from __future__ import annotations
-
 import copy
 import enum
 from typing import Any

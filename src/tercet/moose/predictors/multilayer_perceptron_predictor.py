@@ -1,7 +1,5 @@
 """Networks with one activation for all hidden layers, as scikit-learn trains them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

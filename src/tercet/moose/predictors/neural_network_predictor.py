@@ -1,7 +1,5 @@
 """Dense layers. Each matrix of weights has a row for each of its layer's inputs."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Read a logical program, and check it as tracing would."""
 
-from __future__ import annotations
-
 import io
 import os
 from dataclasses import replace

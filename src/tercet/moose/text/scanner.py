@@ -1,14 +1,10 @@
 """A place in a text, and errors that name its line and column."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
-from typing import TypeVar
 
 from tercet.ir.errors import InputError
 
-Item = TypeVar("Item")
 NESTING_LIMIT = 32
 NAME = re.compile(r"[^\W\d]\w*")
 _SPACE = re.compile(r"(?:\s++|//[^\n]*+)*+")
@@ -54,7 +50,9 @@ class Scanner:
             raise self.unexpected(what)
         return found
 
-    def listed(self, brackets: str, item: Callable[[], Item], *, commas: bool = True) -> list[Item]:
+    def listed[Item](
+        self, brackets: str, item: Callable[[], Item], *, commas: bool = True
+    ) -> list[Item]:
         """All nesting passes through here, and so is limited here."""
         if self._depth == NESTING_LIMIT:
             raise self.error(f"brackets are nested over {NESTING_LIMIT} deep")

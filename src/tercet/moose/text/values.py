@@ -1,7 +1,5 @@
 """Read the values of attributes."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

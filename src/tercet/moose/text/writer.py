@@ -1,7 +1,5 @@
 """Write a logical program so that nothing is lost: in Moose's syntax, wherever it has one."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """The linear models and the preprocessing of the domain ai.onnx.ml."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """Products of matrices, softmax, and normalisation."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

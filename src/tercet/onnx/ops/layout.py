@@ -1,7 +1,5 @@
 """Ops that make, move or pick elements."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

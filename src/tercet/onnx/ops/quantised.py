@@ -1,7 +1,5 @@
 """Quantised values, which are exact integers between their scales."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,12 +1,10 @@
 """The table of ops. A function's parameters are its op's operands and attributes, by name."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +12,6 @@ from tercet.frontend.tensor import Tensor
 from tercet.ir.errors import InputError, TraceError
 from tercet.onnx.architecture import Step
 from tercet.onnx.values import widened
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # By ONNX's numbers for them.
 DTYPES = {
@@ -92,7 +88,7 @@ def _is_among(value: Any, allowed: Sequence[Any]) -> bool:
 OPS: dict[str, Op] = {}
 
 
-def op(*names: str, **traits: Any) -> Callable[[Function], Function]:
+def op[Function: Callable[..., Any]](*names: str, **traits: Any) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         OPS.update(dict.fromkeys(names, Op(function, **traits)))
         return function

@@ -4,8 +4,6 @@ Every node of every tree is compared for every row, so nothing depends on the pa
 The results of one level then split the rows that reach it, until one leaf of each tree is left.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -128,7 +126,7 @@ def _test(table: Value, features: Value, cuts: Value) -> Callable[[Value], Value
         return chosen - (cut if cut.dtype.kind == "f" else cut.astype(np.int64))[..., None]
 
     def goes_right(columns: Value) -> Value:
-        first, *rest = map(gap, columns, cuts)
+        first, *rest = map(gap, columns, cuts, strict=True)
         return (first.astype(np.float64) * 2**32 + rest[0] if rest else first) > 0
 
     return goes_right

@@ -1,7 +1,5 @@
 """Convolution and pooling."""
 
-from __future__ import annotations
-
 import functools
 import math
 from typing import Any, NamedTuple

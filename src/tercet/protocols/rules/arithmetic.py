@@ -1,7 +1,5 @@
 """Sums and products."""
 
-from __future__ import annotations
-
 import functools
 import math
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """Several matrix products in a row. Each magnifies the rounding of the last, so that is finer."""
 
-from __future__ import annotations
-
 import functools
 import operator
 

@@ -1,7 +1,5 @@
 """Quotients, powers, logarithms and angles."""
 
-from __future__ import annotations
-
 from fractions import Fraction
 
 from tercet.expr.maths import reals

@@ -1,7 +1,5 @@
 """Moving elements to public places, which each party does to its own parts."""
 
-from __future__ import annotations
-
 from tercet.protocols import room
 from tercet.protocols.bits import Bits
 from tercet.protocols.clear import Clear

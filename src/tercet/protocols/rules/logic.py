@@ -1,7 +1,5 @@
 """Comparisons, selection, and ops on booleans."""
 
-from __future__ import annotations
-
 from tercet.protocols import room
 from tercet.protocols.bits import Bits
 from tercet.protocols.clear import Clear

@@ -1,7 +1,5 @@
 """Linear systems and factors of square matrices, in batches of shape (batch, n, n)."""
 
-from __future__ import annotations
-
 from tercet.protocols import cholesky, linear_systems
 from tercet.protocols.numbers import Number
 from tercet.protocols.rules.registry import Op, rule

@@ -1,7 +1,5 @@
 """Extremes, sorting, shuffling and secret indices."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from tercet.protocols import extremes, room, selection, shuffling

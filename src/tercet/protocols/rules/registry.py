@@ -1,11 +1,9 @@
 """The table of primitives on secrets."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +13,6 @@ from tercet.protocols.clear import Clear
 from tercet.protocols.control import Secret
 from tercet.protocols.numbers import Number
 from tercet.protocols.trio import Trio
-
-Function = TypeVar("Function", bound=Callable[..., Secret])
 
 
 @dataclass(frozen=True)
@@ -74,7 +70,9 @@ class Rule:
 RULES: dict[str, Rule] = {}
 
 
-def rule(name: str, **traits: bool) -> Callable[[Function], Function]:
+def rule[Function: Callable[..., Secret]](
+    name: str, **traits: bool
+) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         RULES[name] = Rule(function, **traits)
         return function

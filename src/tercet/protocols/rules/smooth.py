@@ -1,7 +1,5 @@
 """Smooth functions that level off, or turn into a line, at both ends."""
 
-from __future__ import annotations
-
 import math
 
 from tercet.expr.maths import reals

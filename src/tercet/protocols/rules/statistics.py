@@ -1,7 +1,5 @@
 """Statistics whose steps need more fractional bits than the type has. Operands have rank 3."""
 
-from __future__ import annotations
-
 import math
 
 from tercet.protocols import many_factors, moments, room

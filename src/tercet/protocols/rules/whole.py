@@ -1,7 +1,5 @@
 """Exact ops: signs, rounding to whole numbers, division with a remainder, and binary digits."""
 
-from __future__ import annotations
-
 import operator
 from fractions import Fraction
 

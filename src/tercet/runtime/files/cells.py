@@ -1,7 +1,5 @@
 """A file's columns before their kinds are known, and the checks that they form one table."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass

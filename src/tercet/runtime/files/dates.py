@@ -1,7 +1,5 @@
 """Give every date one spelling, so that equal dates are equal keys."""
 
-from __future__ import annotations
-
 import polars as pl
 
 from tercet.runtime.files.cells import Cells

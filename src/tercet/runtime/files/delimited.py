@@ -1,7 +1,5 @@
 """Read the cells of a CSV or TSV file."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections.abc import Iterable, Iterator

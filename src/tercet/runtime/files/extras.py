@@ -1,7 +1,5 @@
 """Refuse rows that would pass for data: units, totals, notes, the header again, unsplit lines."""
 
-from __future__ import annotations
-
 import math
 import re
 

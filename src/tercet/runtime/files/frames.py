@@ -1,7 +1,5 @@
 """Read a CSV, Parquet or Excel file as a Polars frame."""
 
-from __future__ import annotations
-
 import polars as pl
 
 from tercet.runtime.files import extras

@@ -1,7 +1,5 @@
 """Decide what each column holds: numbers, booleans, dates or other text."""
 
-from __future__ import annotations
-
 import polars as pl
 
 from tercet.runtime.files.cells import Cells

@@ -1,7 +1,5 @@
 """Find the header row of a CSV file or a sheet. A row that holds a value is never one."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterable

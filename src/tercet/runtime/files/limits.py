@@ -1,7 +1,5 @@
 """How large an input file may be. A compressed one counts as it is when unpacked."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from tercet.ir.errors import InputError

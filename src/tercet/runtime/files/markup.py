@@ -1,7 +1,5 @@
 """What a workbook's XML says that calamine, which reads its values, drops or must not be given."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from datetime import datetime

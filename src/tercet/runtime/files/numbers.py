@@ -1,7 +1,5 @@
 """Turn the text of cells into numbers, refusing any that could mean two things."""
 
-from __future__ import annotations
-
 import re
 from functools import partial
 

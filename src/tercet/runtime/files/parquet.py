@@ -1,7 +1,5 @@
 """Read the columns of a Parquet file."""
 
-from __future__ import annotations
-
 from typing import BinaryIO
 
 import polars as pl

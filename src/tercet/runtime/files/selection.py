@@ -1,7 +1,5 @@
 """FILE@SHEET:COLUMN,COLUMN=KIND: which part of a file to read, in signs that shells leave alone."""
 
-from __future__ import annotations
-
 import csv
 import os
 import re

@@ -1,7 +1,5 @@
 """Work on many columns of one length as if they were one, since each call has a fixed cost."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 
 import polars as pl

@@ -1,7 +1,5 @@
 """Read the cells of one sheet of an Excel workbook."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from copy import copy
 from itertools import chain, repeat, tee
@@ -22,7 +20,7 @@ from tercet.runtime.files.selection import Selection, tidy
 def read_workbook(selection: Selection) -> Cells:
     try:
         return _read(selection)
-    except (InputError, OSError, KeyboardInterrupt, SystemExit):
+    except InputError, OSError, KeyboardInterrupt, SystemExit:
         raise
     except BaseException as error:  # A damaged part fails in any way, and a panic is no Exception.
         raise InputError(

@@ -1,7 +1,5 @@
 """The cluster file: each party's address and pinned certificate. It holds nothing secret."""
 
-from __future__ import annotations
-
 import re
 import ssl
 from collections.abc import Mapping
@@ -98,6 +96,6 @@ def _certificate(text: Any) -> str:
         (context := ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)).load_verify_locations(cadata=data)
         if context.cert_store_stats()["x509"] == 1 and text.count("-----BEGIN") == 1:
             return ssl.DER_cert_to_PEM_cert(data)
-    except (ValueError, ssl.SSLError):
+    except ValueError, ssl.SSLError:
         pass
     raise InputError("the certificate must be the whole text of one NAME.crt from `tercet keygen`")

@@ -1,7 +1,5 @@
 """A party's port, and the one thread that answers calls, keeps time and sees links off."""
 
-from __future__ import annotations
-
 import collections
 import contextlib
 import select

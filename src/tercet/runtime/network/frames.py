@@ -5,8 +5,6 @@ and still say why. Each piece starts a TLS record with a header: a little-endian
 the kind in its low byte, and above it the number of the frame's bytes that are still to come.
 """
 
-from __future__ import annotations
-
 from collections.abc import Container
 
 from tercet.ir.errors import PeerError

@@ -3,8 +3,6 @@
 Both are generators that pause when they need the peer, so one thread can drive many.
 """
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import itertools
@@ -48,7 +46,7 @@ class Call:
         cause = self._stall if self._stall and is_stalled else self._failure
         return f"cannot be reached at {spelled(self._address)}: {cause}"
 
-    def _persist(self) -> Generator[Link | None, None, None]:
+    def _persist(self) -> Generator[Link | None]:
         for attempt in itertools.count():
             self._began, self._stall = time.monotonic(), _SILENCE
             try:
@@ -86,7 +84,7 @@ class Call:
             raise OSError(code, os.strerror(code))
         return connection
 
-    def _introduce(self, link: Link) -> Generator[None, None, None]:
+    def _introduce(self, link: Link) -> Generator[None]:
         while not link.shake_hands():
             self._stall = "something listens there, but does not answer"
             yield

@@ -1,7 +1,5 @@
 """Keys and self-signed certificates. No authority vouches for them: the cluster file pins them."""
 
-from __future__ import annotations
-
 import hashlib
 from datetime import UTC, datetime, timedelta
 

@@ -4,8 +4,6 @@ TLS works on memory buffers here. An `ssl` socket makes one system call for each
 sends and two for each that it receives, which costs more than copying within the cache does.
 """
 
-from __future__ import annotations
-
 import contextlib
 import select
 import socket
@@ -253,7 +251,7 @@ class Link:
             pass
         try:
             return 0 if self._piece_left else self._next_header() % 256
-        except (ssl.SSLWantReadError, LinkEnded):
+        except ssl.SSLWantReadError, LinkEnded:
             return 0
         except ssl.SSLError as error:
             raise rubbish(self.peer, _FORGED) from error
@@ -280,7 +278,7 @@ class Link:
             except ssl.SSLWantReadError:
                 if not self.pull():
                     return None
-            except (ssl.SSLError, LinkEnded, PeerError):
+            except ssl.SSLError, LinkEnded, PeerError:
                 return None
 
     def say_last(self, kind: int, data: bytes = b"") -> None:

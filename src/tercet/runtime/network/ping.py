@@ -1,7 +1,5 @@
 """Try the link to every peer, without running anything."""
 
-from __future__ import annotations
-
 import time
 
 from tercet.runtime.network.handshake import Call

@@ -1,7 +1,5 @@
 """Whom a party trusts: TLS 1.3 on both sides, with exactly the cluster file's certificates."""
 
-from __future__ import annotations
-
 import ssl
 import tempfile
 from pathlib import Path
