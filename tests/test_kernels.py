@@ -45,7 +45,7 @@ def assert_product_matches(kernel, processor):
         for pieces in (1, 5):
             *factors, product = run_tuned(kernel, processor, operands, pieces)
             assert np.array_equal(low_bits(product, kernel), expected), kernel
-            assert all(map(np.array_equal, factors, operands, strict=True))
+            assert all(map(np.array_equal, factors, operands[:2], strict=True))
 
 
 @each_processor

@@ -105,6 +105,15 @@ def test_the_attributes_of_a_logistic_regression(labels, settings):
     assert ours.score(x, y) == pytest.approx(theirs.score(x, y))
 
 
+@pytest.mark.parametrize(("alpha", "inverse"), [(50, 0.02), (0, np.inf)])
+def test_a_penalty_is_given_in_one_of_two_ways(alpha, inverse):
+    x, y = IRIS[0], IRIS[1] == 1
+    theirs = linear_model.LogisticRegression(solver="newton-cg", tol=1e-12, C=inverse).fit(x, y)
+    close(ml.LogisticRegression(alpha=alpha).fit(x, y).coef_, theirs.coef_)
+    with pytest.raises(tc.TraceError, match="not both"):
+        ml.LogisticRegression(alpha=alpha, C=inverse)
+
+
 REGRESSED = {
     "diabetes": DIABETES,
     **{name: (x, y * 10.0) for name, (x, y) in made_up(3).items() if name != "separable"},

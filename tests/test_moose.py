@@ -93,6 +93,18 @@ def test_the_exports_are_mooses():
     assert FIXED.is_signed and pm.uint64.is_integer and not pm.uint64.is_signed
 
 
+def test_an_argument_belongs_to_the_placement_named_when_it_was_defined():
+    programs = []
+    for owner in a, b:
+
+        @pm.computation
+        def program(x: pm.Argument(owner, pm.float64)):
+            return x
+
+        programs.append(program)
+    assert [pm.trace(x).operations["x"].placement.name for x in programs] == ["a", "b"]
+
+
 @pm.computation
 def stored(key: pm.Argument(a, vtype=pm.StringType()), factor: pm.Argument(b, pm.float64)):
     with a:

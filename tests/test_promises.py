@@ -236,6 +236,13 @@ def test_a_compared_constant_is_encoded_like_an_input(constant):
     np.testing.assert_equal(run(program, x, Y), program(x, Y))
 
 
+def test_annotations_may_name_what_only_a_type_checker_imports():
+    def program(x: Absent, y: Absent) -> Absent:  # noqa: F821
+        return tc.reveal(x + y, to=alice)
+
+    np.testing.assert_array_equal(run(program), X + Y)
+
+
 def test_ops_on_one_hosts_values_run_there_with_numpy_types():
     def program(x, y):
         return np.sort(x.astype(np.float32)) * 1e30, np.argmax(y)

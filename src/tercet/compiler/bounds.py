@@ -5,6 +5,7 @@ Nothing relies on them unchecked: a value is checked against its bounds when it 
 
 import functools
 import math
+import numbers
 import operator
 from collections.abc import Callable, Sequence
 from fractions import Fraction
@@ -120,7 +121,7 @@ def _unrounded(node: Node, operands: Sequence[Clear]) -> Bounds | None:
         x.bounds
         if isinstance(x, Clear)
         else of_array(np.array(x, float))
-        if np.isscalar(x) and np.isreal(x)
+        if isinstance(x, numbers.Real | np.bool)
         else None
         for x in args
     ]

@@ -51,7 +51,8 @@ def scan(
     unroll: Any = 1,
 ) -> tuple[Any, Any]:
     """`for x in xs: carry, y = f(carry, x)`. Returns the last carry, and the ys stacked."""
-    xs = _each(as_tensor if is_tracing() else np.asarray, unpacked(xs))
+    convert: Any = as_tensor if is_tracing() else np.asarray
+    xs = _each(convert, unpacked(xs))
     lengths = {x.shape[0] if x.ndim else None for x in present(xs)}
     lengths |= set() if length is None else {_whole(length)}
     if len(lengths) != 1 or (count := lengths.pop()) is None or count < 0:

@@ -22,7 +22,7 @@ def repeats_check(checkers: tuple[str, ...], source: Source) -> Check:
 
 def count(check: Check, left: Array, right: Array) -> np.int64:
     _, (on_left, on_right) = _groups(check, left, right)
-    return np.int64(on_left @ on_right)
+    return np.int64(int(on_left @ on_right))
 
 
 def pairs(check: Check, left: Array, right: Array, order: Array) -> Array:

@@ -41,8 +41,9 @@ _FARTHEST = 2**31  # Of any other score. Sorting and comparing cost by the bit.
 
 
 class LogisticRegression(LinearModel):
-    """Minimises C times the log loss, plus |w|^2 / 2. With several classes it is multinomial.
+    """Minimises the log loss, plus alpha |w|^2 / 2. With several classes it is multinomial.
 
+    `C` is another way to give alpha, as 1 / C; without either it is 1.
     `classes` are the labels, or their number if they count from 0. All `max_iter` steps are taken,
     and the last may move no score by more than `tol` (1 + |score|).
     """
@@ -50,13 +51,18 @@ class LogisticRegression(LinearModel):
     def __init__(
         self,
         *,
-        C: float = 1.0,
+        alpha: float | None = None,
+        C: float | None = None,
         classes: int | Sequence[float] = 2,
         fit_intercept: bool = True,
         max_iter: int = 20,
         tol: float = 1e-4,
     ) -> None:
-        self.C = math.inf if math.inf == C else setting("C", C, 1e-12)
+        if C is not None:
+            if alpha is not None:
+                raise TraceError("give alpha or C, which is 1 / alpha, but not both")
+            alpha = 0 if math.inf == C else 1 / setting("C", C, 1e-12)
+        self.alpha = 1.0 if alpha is None else setting("alpha", alpha, 0)
         self.fit_intercept = fit_intercept
         self.max_iter = setting("max_iter", max_iter, 1, whole=True)
         self.tol, self.classes_ = setting("tol", tol, 0), _labels(classes)
@@ -68,10 +74,10 @@ class LogisticRegression(LinearModel):
         centre = samples.mean(x) if self.fit_intercept else np.zeros(x.shape[1])
         offsets = samples.only(x - centre)
         squares = np.vecdot(offsets.T, offsets.T)
-        spread = np.sqrt(samples.per_row(squares) + least_spread(samples, 1 / self.C) ** 2)
+        spread = np.sqrt(samples.per_row(squares) + least_spread(samples, self.alpha) ** 2)
         factor = factor_for(spread)
         z = narrow(scaled(offsets, factor), 1.1 * math.sqrt(len(x)))
-        roots = narrow(scaled(math.sqrt(_GAIN / self.C), factor), 2 * math.sqrt(_GAIN * len(x)))
+        roots = narrow(scaled(math.sqrt(_GAIN * self.alpha), factor), 2 * math.sqrt(_GAIN * len(x)))
         if self.fit_intercept:
             z, roots = np.column_stack([z, samples.only(np.ones(len(x)))]), np.append(roots, 0)
         weights, last_step = _Problem(z, is_class, roots).minimum(self.max_iter)
@@ -79,8 +85,8 @@ class LogisticRegression(LinearModel):
         require(
             moves <= self.tol * (1 + scores),
             f"LogisticRegression must converge in max_iter={self.max_iter} steps; raise max_iter, "
-            "or, if the classes are separable or columns nearly collinear, lower C or standardise "
-            "the columns",
+            "or, if the classes are separable or columns nearly collinear, raise alpha or "
+            "standardise the columns",
         )
         intercepts = weights[:, -1] if self.fit_intercept else np.zeros(len(weights))
         require_resolved(weights := weights[:, : x.shape[1]], factor)

@@ -54,7 +54,7 @@ def read(step: Step) -> Ensemble:
     base = np.asarray(given.get("base_values", []), np.float64)
     if labels and targets == 2 and len(set(given["class_ids"])) == 1:
         base = _as_two_classes(trees, base, transform)
-    if aggregate in ("MIN", "MAX") and np.isnan(list(trees.leaves.values())).any():
+    if aggregate in ("MIN", "MAX") and any(np.isnan(x).any() for x in trees.leaves.values()):
         raise InputError(f"with the aggregate {aggregate}, each leaf must vote on every target")
     base = np.broadcast_to(base if base.size else 0.0, targets)
     return Ensemble(trees, base, aggregate, transform, labels)

@@ -32,7 +32,8 @@ def of_texts(words: Array) -> Array:
     texts = cleaned(pl.Series(words.tolist(), dtype=pl.String)).fill_null("")
     if texts.approx_n_unique() < len(texts) // 2:  # type: ignore[operator]
         distinct = texts.unique()
-        return _of_cleaned(distinct).take(texts.cast(pl.Enum(distinct)).to_physical().to_numpy(), 0)
+        places: Array = texts.cast(pl.Enum(distinct)).to_physical().to_numpy()
+        return np.asarray(_of_cleaned(distinct).take(places, 0))
     return _of_cleaned(texts)
 
 

@@ -20,7 +20,7 @@ def _constant(x: Any, name: str) -> Array:
 
 
 @implements(np.ptp)
-def ptp(a: Tensor, axis: Any = None, *, keepdims: bool = False) -> Any:
+def ptp(a: Tensor, axis: Any = None, *, keepdims: Any = False) -> Any:
     return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
 
 

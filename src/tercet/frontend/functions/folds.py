@@ -40,7 +40,7 @@ def cumprod(a: Tensor, axis: int | None = None, dtype: Any = None) -> Tensor:
 
 
 @implements(np.count_nonzero)
-def count_nonzero(a: Tensor, axis: Any = None, *, keepdims: bool = False) -> Any:
+def count_nonzero(a: Tensor, axis: Any = None, *, keepdims: Any = False) -> Any:
     return np.sum(a.astype(BOOL), axis, keepdims=keepdims)
 
 

@@ -14,7 +14,7 @@ from tercet.ir.types import FLOAT64
 
 
 @implements(np.linalg.vector_norm)
-def vector_norm(x: Tensor, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+def vector_norm(x: Tensor, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Any:
     if ord not in (None, 0, 1, 2, np.inf, -np.inf):
         raise TraceError(
             f"the norm of a secret vector has the order 0, 1, 2, inf or -inf, not {ord}"
@@ -24,7 +24,8 @@ def vector_norm(x: Tensor, *, axis: Any = None, keepdims: bool = False, ord: Any
     if ord == 0 or not x.size:
         return np.sum(x != 0, axis, FLOAT64, keepdims=keepdims)
     if ord in (1, np.inf):
-        return (np.sum if ord == 1 else np.max)(np.fabs(x), axis, keepdims=keepdims)
+        fold: Any = np.sum if ord == 1 else np.max
+        return fold(np.fabs(x), axis, keepdims=keepdims)
     return reduced(
         as_number(x, FLOAT64), axis, keepdims, lambda a: along_middle("norm", a, FLOAT64)
     )

@@ -87,7 +87,7 @@ def total(
 
 @implements(np.mean)
 def mean(
-    a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
+    a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, where: Any = True
 ) -> Any:
     if (count := count_of(a := as_tensor(a), axis)) == 0:
         raise TraceError("the mean of no elements is not defined")

@@ -55,7 +55,7 @@ implements(np.std)(_spread("standard_deviation"))
 
 @implements(np.average)
 def average(
-    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
+    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: Any = False
 ) -> Any:
     a = as_tensor(a)
     if weights is None:
@@ -75,7 +75,7 @@ def _laid_along(weights: Tensor, a: Tensor, axis: Any) -> Tensor:
     if axis is None or weights.shape != tuple(a.shape[k] for k in axes):
         raise ValueError(f"weights of shape {weights.shape} do not fit {a.shape} and axis={axis}")
     shape = [length if k in axes else 1 for k, length in enumerate(a.shape)]
-    return reshaped(np.transpose(weights, np.argsort(axes)), shape)
+    return reshaped(np.transpose(weights, np.argsort(axes).tolist()), shape)
 
 
 def _weighted(a: Tensor, weights: Tensor, axis: Any) -> tuple[Any, Any]:

@@ -22,7 +22,7 @@ def _length(x: Value, axis: Axes, keepdims: bool) -> Value:
     return euclidean(x, axis, keepdims)
 
 
-def _mean(x: Value, axis: Axes, keepdims: bool) -> Value:
+def _mean(x: Value, axis: Axes, keepdims: Any) -> Value:
     if is_float(x):
         return np.mean(x, axis, keepdims=keepdims)
     count = np.int64(math.prod(x.shape[k] for k in axis))
@@ -30,7 +30,7 @@ def _mean(x: Value, axis: Axes, keepdims: bool) -> Value:
     return divide(total, count.astype(total.dtype))
 
 
-def _log_sum_exp(x: Value, axis: Axes, keepdims: bool) -> Value:
+def _log_sum_exp(x: Value, axis: Axes, keepdims: Any) -> Value:
     require_no_cut(x)
     top = _REDUCTIONS["Max"](x, axis=axis, keepdims=True)
     top = np.where(np.isinf(top), 0, top)
