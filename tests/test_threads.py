@@ -64,6 +64,17 @@ print(all(map(job_is_exact, range(3))), product_is_exact(0), threading.active_co
     assert output_of(script, threads) == ["True", "True", str(threads)]
 
 
+def test_no_thread_sees_a_tree_that_another_is_making():
+    script = """
+from tercet.expr.tree import constant
+sys.setswitchinterval(1e-6)
+def widths(_):
+    return {(constant(k) + 1).dtype.itemsize for k in range(5000)}
+print(*set.union(*ThreadPoolExecutor(4).map(widths, range(4))))
+"""
+    assert output_of(script, 1) == ["8"]
+
+
 @pytest.mark.parametrize("is_exact", [job_is_exact, product_is_exact])
 def test_several_threads_may_call_at_once(is_exact):
     with ThreadPoolExecutor(4) as callers:

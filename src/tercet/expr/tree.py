@@ -57,9 +57,10 @@ class Expr:
             return node  # type: ignore[return-value]
         with _lock:
             if (node := _nodes.get(key)) is None:
-                node = _nodes[key] = object.__new__(cls)
+                node = object.__new__(cls)
                 for name, field in ("op", op), ("args", args), ("type", dtype), ("value", value):
                     object.__setattr__(node, name, field)
+                _nodes[key] = node  # Only now, since other threads read it without the lock.
         return node  # type: ignore[return-value]
 
     def __setattr__(self, name: str, value: Any = None) -> NoReturn:
