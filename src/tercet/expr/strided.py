@@ -109,9 +109,9 @@ def _is_transposed(rows: Shape, columns: Shape, layouts: Sequence[Layout]) -> bo
 def _tile(rows: Shape, columns: Shape, layouts: Sequence[Layout]) -> tuple[int, int]:
     # Row by row, a transposed operand's cache lines last until the next row needs them, unless
     # they are too many or fall into a few cache sets.
-    is_crowded = columns[0] > 4 * _TILE or any(step and step % 256 == 0 for step in columns[1:])
-    is_square = is_crowded and _is_transposed(rows, columns, layouts) and rows[0] >= _SHORT
-    width = min(columns[0], 4 * _SHORT if is_square else _TILE)
+    is_crowded = columns[0] > 2 * _TILE or any(step and step % 256 == 0 for step in columns[1:])
+    is_blocked = is_crowded and _is_transposed(rows, columns, layouts) and rows[0] >= _SHORT
+    width = min(columns[0], _SPACED_TILE if is_blocked else _TILE)
     steps = zip(columns[1:], layouts, strict=True)
     if width > _SPACED_TILE and any(step not in (0, x.itemsize) for step, x in steps):
         return 1, _SPACED_TILE

@@ -17,6 +17,7 @@ from tercet.native.array_calls import ArrayCall
 from tercet.native.processor import this_processor
 
 _INT32 = np.dtype(np.int32)
+_ZERO = np.zeros(1, _INT32)
 _SUMS = -(2**31), 2**31 - 1
 _EXPONENTS = -31, 30  # The shift is from 1 to 62 places, so that rounding stays within 64 bits.
 
@@ -57,7 +58,7 @@ def quantised_matmul(
     if dtype.kind != "i" or dtype.itemsize not in ((1, 2) if is_scaled else (4,)):
         wanted = "with a multiplier is int8 or int16" if is_scaled else "of raw sums is int32"
         raise InputError(f"the dtype of a product {wanted}, not {dtype}")
-    per_row, largest_bias = [np.zeros(1, _INT32)] * 3, 0
+    per_row, largest_bias = [_ZERO] * 3, 0
     if bias is not None:
         per_row[0], largest_bias = _words(bias, "bias", _SUMS)
         _for_each_row(per_row[0], "bias", rows)
@@ -107,6 +108,8 @@ def _for_each_row(values: Array, name: str, rows: int) -> Array:
 
 def _words(values: Any, name: str, limits: tuple[int, int]) -> tuple[Array, int]:
     """As dense int32, with their largest magnitude."""
+    if type(values) is int and limits[0] <= values <= limits[1]:  # The checks below are slow.
+        return np.array([values], _INT32), abs(values)
     found = checks.array(values, name, checks.INTEGERS)
     low, high = _extremes(found)
     if low < limits[0] or high > limits[1]:
