@@ -18,7 +18,7 @@ demo: .venv/installed
 	@head build/demo/accuracy.csv build/demo/auc.csv
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """Settings that the whole suite shares."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -17,6 +18,12 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("tercet")
+
+
+def pytest_collection_finish():
+    """Scanning the imported libraries and large graphs for cycles is slow at Python's default rate."""
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 @pytest.fixture(params=["compiled", "by steps"])

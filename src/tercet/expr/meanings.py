@@ -57,7 +57,10 @@ def leading_zeros(x: Array) -> Array:
 
 
 def divide(a: Array, b: Array) -> Array:
-    return np.asarray(a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b)
+    if a.dtype.kind == "f":
+        return a / b
+    remainder: Array = np.fmod(a, b)
+    return np.asarray((a - remainder) // b)
 
 
 def power(a: Array, b: Array) -> Array:
@@ -65,7 +68,8 @@ def power(a: Array, b: Array) -> Array:
         # No library's pow rounds these three as well as their own instructions do.
         exact = [b == 2, b == -1, (b == 0.5) & (a > 0)], [a * a, 1 / a, np.sqrt(a)]
         return np.select(*exact, in_double(np.float_power)(a, b))
-    return np.where(b < 0, 0, np.power(a, np.maximum(b, 0)))
+    exponents: Array = np.maximum(b, 0)
+    return np.where(b < 0, 0, a**exponents)
 
 
 def shift_in_zeros(x: Array, places: Array) -> Array:

@@ -17,7 +17,7 @@ def run(code: Code, arguments: Sequence[int], count: int, operands: Sequence[Arr
     with np.errstate(all="ignore"):
         for step in code.steps:
             value = _step(code, step, [values[k] for k in step.args], arguments, count, operands)
-            values.append(np.broadcast_to(value, count))
+            values.append(value if value.shape == (count,) else np.broadcast_to(value, count))
     for kind, slot, trees, key_slot in code.sinks:
         target, results = operands[slot], [values[k] for k in trees]
         if kind == "flag":

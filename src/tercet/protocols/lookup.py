@@ -36,9 +36,8 @@ def signed_rows(like: Number, halves: Sequence[Local], columns: Sequence[Column]
     totals = [Additive(like.trio, size) for _ in columns]
     for start in range(0, len(digits), 8):
         group = digits[start : start + 8]
-        table = np.array(
-            [np.sign(np.array(columns[k], object)) * row for k, _, row in group], np.int64
-        ).T
+        signed = [np.sign(np.array(columns[k], object)) * row for k, _, row in group]
+        table = np.array(signed, np.int64).T
         sums = Literal(nibble_sums(table, _START))
         sums_node = circuit.add("literal", (), (sums,), UINT64, sums.array.shape, EVERYONE)
         first, second = (

@@ -45,7 +45,9 @@ def _of_cleaned(texts: pl.Series) -> Array:
     magnitudes = digits.fill_null(0).to_numpy()
     is_negative = texts.str.starts_with("-").to_numpy() & (magnitudes > 0)
     numbers = np.column_stack([magnitudes, is_negative])
-    return np.hstack([hashes, np.where(digits.is_null().to_numpy()[:, None], hashes, numbers)])
+    is_text: Array = digits.is_null().to_numpy()[:, None]
+    chosen = np.where(is_text, hashes, numbers)
+    return np.hstack([hashes, chosen])
 
 
 def of_numbers(values: Array) -> Array:

@@ -23,7 +23,8 @@ def relu(x: Any) -> Any:
 @dispatched
 def sigmoid(x: Any) -> Any:
     """1 / (1 + exp(-x))."""
-    decay = np.exp(-np.abs(x := np.multiply(x, 1.0)))
+    x = np.multiply(x, 1.0)
+    decay = np.exp(-abs(x))
     return np.where(x < 0, decay, 1) / (1 + decay)
 
 
