@@ -21,7 +21,7 @@ settings.load_profile("tercet")
 
 
 def pytest_collection_finish():
-    """Scanning the imported libraries and large graphs for cycles is slow at Python's default rate."""
+    """By default, Python keeps scanning the imported libraries and large graphs for cycles."""
     gc.freeze()
     gc.set_threshold(100_000)
 
