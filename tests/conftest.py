@@ -22,7 +22,6 @@ settings.load_profile("tercet")
 
 def pytest_collection_finish():
     """By default, Python keeps scanning the imported libraries and large graphs for cycles."""
-    gc.freeze()
     gc.set_threshold(100_000)
 
 
