@@ -1,5 +1,7 @@
 """Run sample data with every secret in view, beside float64 NumPy."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any

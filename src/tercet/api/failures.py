@@ -1,5 +1,7 @@
 """How a networked run ends at every party when it fails at one."""
 
+from __future__ import annotations
+
 import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING

@@ -1,5 +1,7 @@
 """One organisation's side of runs over the network."""
 
+from __future__ import annotations
+
 import contextlib
 import inspect
 import math

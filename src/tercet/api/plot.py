@@ -1,5 +1,7 @@
 """Draw an explanation: a lane for each party, from what it puts in to what it learns."""
 
+from __future__ import annotations
+
 import functools
 import warnings
 from collections import Counter

@@ -1,5 +1,7 @@
 """A progress bar that appears only on a terminal, and only once a run proves long."""
 
+from __future__ import annotations
+
 import sys
 import time
 from collections.abc import Callable, Iterator

@@ -6,6 +6,8 @@ The functions named here live in `public`, and check their arguments. The module
 are the kernels that bytecode calls: those check nothing, since the verifier has.
 """
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 from tercet.ir.lazy import lazy_names

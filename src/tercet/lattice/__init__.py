@@ -3,6 +3,8 @@
 >>> lattice.intt(lattice.multiply(lattice.ntt(a, q), lattice.ntt(b, q), q), q)
 """
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 from tercet.ir.lazy import lazy_names

@@ -1,5 +1,7 @@
 """Negacyclic transforms of C-contiguous uint64 arrays."""
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Callable

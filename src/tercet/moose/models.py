@@ -1,5 +1,7 @@
 """The operator Model, which Moose lacks: a whole ONNX graph, run by `tercet.onnx`."""
 
+from __future__ import annotations
+
 import base64
 from typing import TYPE_CHECKING, Any
 

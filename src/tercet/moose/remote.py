@@ -1,5 +1,7 @@
 """Ask Tercet's workers for a Moose program that their operators have installed."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any

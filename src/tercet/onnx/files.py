@@ -1,5 +1,7 @@
 """Open an ONNX model or a skeleton."""
 
+from __future__ import annotations
+
 import importlib.util
 import os
 from pathlib import Path

@@ -4,6 +4,8 @@ Text has a BLAKE2b hash as its code. A whole number has its magnitude and its si
 that hashes to those can be found. Parties compare codes, so they must never change.
 """
 
+from __future__ import annotations
+
 import hashlib
 from collections.abc import Iterable
 from typing import TYPE_CHECKING

@@ -1,5 +1,7 @@
 """Columns from pandas and Polars frames, and back. Neither library is loaded before it is used."""
 
+from __future__ import annotations
+
 import datetime
 import sys
 from collections import Counter

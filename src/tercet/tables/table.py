@@ -1,5 +1,7 @@
 """Named columns, within a computation or as its result."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any

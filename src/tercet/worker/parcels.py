@@ -4,6 +4,8 @@ In the nesting, a number stands for an array. A string stands for a table, and i
 each column its name, the array of its values, and the array that marks the missing ones.
 """
 
+from __future__ import annotations
+
 import json
 from collections.abc import Mapping
 from typing import IO, TYPE_CHECKING, Any, BinaryIO

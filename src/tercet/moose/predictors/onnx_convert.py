@@ -1,5 +1,7 @@
 """Pick the class that Moose gives an exported model. It has no say in how the graph runs."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 from tercet.moose.errors import BadValueError

@@ -1,5 +1,7 @@
 """What all predictors share. One that comes from ONNX runs its whole graph, as it was exported."""
 
+from __future__ import annotations
+
 import copy
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 

@@ -1,5 +1,7 @@
 """Sums of trees. Those that a constructor gets become an ONNX graph, and run as whole tensors."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 

@@ -1,5 +1,7 @@
 """Read one input from a file, or say where and why it cannot be read."""
 
+from __future__ import annotations
+
 import os
 from tokenize import TokenError
 from typing import TYPE_CHECKING, Any

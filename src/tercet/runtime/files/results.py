@@ -1,5 +1,7 @@
 """Write a run's results into a folder: all of them, or none."""
 
+from __future__ import annotations
+
 import os
 import re
 import tempfile

@@ -1,5 +1,7 @@
 """One channel's links to its peers. The thread that runs the program does all of their I/O."""
 
+from __future__ import annotations
+
 import select
 import threading
 import time
